@@ -1,0 +1,1 @@
+"""Findings and benchmarks, on the public API."""

@@ -1,0 +1,1 @@
+"""Each public entry timed beside its fastest peer."""

@@ -1,0 +1,10 @@
+"""Scale inputs correctly in JAX, and measure what it buys."""
+
+# ruff: noqa: F403
+from scalefx.diagnostics import *
+from scalefx.folding import *
+from scalefx.losses import *
+from scalefx.models import *
+from scalefx.perceptron import *
+from scalefx.scalers import *
+from scalefx.storage import *

@@ -1,0 +1,1 @@
+"""Pytrees, input checks, tables and files: what every other layer stands on."""

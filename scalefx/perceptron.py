@@ -1,0 +1,3 @@
+"""The mistake-driven learner."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Scalers: frozen configs whose fit returns a stats pytree."""
+
+__all__: list[str] = []
