@@ -1,0 +1,59 @@
+"""What lets one formula serve NumPy on the host and JAX on a device."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array = Any  # a NumPy array, a JAX array or a tracer
+
+FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+
+
+def namespace(*arrays: Array) -> Any:
+    """`jax.numpy` if any of the arrays is JAX's, otherwise `numpy`."""
+    for array in arrays:
+        if not isinstance(array, np.ndarray) and isinstance(array, jax.Array):
+            return jnp
+    return np
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any leaf is being traced by jit, vmap or grad."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def float_type(x: Array) -> np.dtype:
+    """The type that `x` is scaled in: float32, or float64 where that would lose digits."""
+    wide_integer = x.dtype.kind in "iu" and x.dtype.itemsize == 4 and namespace(x) is np
+    return FLOAT64 if x.dtype.itemsize >= 8 or wide_integer else FLOAT32
+
+
+def is_wide_integer(x: Array) -> bool:
+    """Whether `x` holds integers of a type that float32 cannot hold exactly."""
+    return x.dtype.kind in "iu" and x.dtype.itemsize >= 4
+
+
+def opaque(x: Array) -> Array:
+    """`x`, hidden from XLA's algebra, which regroups sums of constants."""
+    return x if namespace(x) is np else jax.lax.optimization_barrier(x)
+
+
+def constant(x: Array) -> Array:
+    """`x`, with no gradient through it."""
+    return x if namespace(x) is np else jax.lax.stop_gradient(x)
+
+
+def divide(a: Array, b: Array) -> Array:
+    """`a / b`, and zero where `b` is zero, with finite gradients."""
+    xp = namespace(a, b)
+    return xp.where(b == 0, 0, a / xp.where(b == 0, 1, b))
+
+
+def power_of_two(x: Array) -> Array:
+    """A power of two near `abs(x)` whose reciprocal is a normal number; zero for zero."""
+    xp, info = namespace(x), np.finfo(x.dtype)
+    x = constant(x)
+    exponent = xp.minimum(xp.maximum(xp.frexp(x)[1], info.minexp + 1), info.maxexp - 3)
+    return xp.ldexp((x != 0).astype(x.dtype), exponent)

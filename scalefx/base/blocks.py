@@ -1,0 +1,112 @@
+"""Work on large host arrays in blocks that stay in cache, on every core."""
+
+import contextvars
+import functools
+import itertools
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+BLOCK_BYTES = 2**19
+FOLDED_WIDTH = 2048
+SHORTEST_BLOCK = 32  # rows; fewer spend their time on the running totals
+THREADS = min(os.cpu_count() or 1, 8)  # more would only wait for memory
+WORTH_A_THREAD = 2**19  # values
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Slices of at most `step` items that cover `length`."""
+    step = max(step, 1)
+    return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def row_blocks(x: np.ndarray, itemsize: int) -> list[slice]:
+    """Slices of rows that fit in cache at `itemsize` bytes a value; each a power of two long."""
+    rows = BLOCK_BYTES * len(x) // max(x.size * itemsize, 1)
+    return spans(len(x), _floor_power_of_two(rows))
+
+
+def is_column_major(x: np.ndarray) -> bool:
+    """Whether each column of a matrix lies together in memory, as in most tables."""
+    return x.ndim == 2 and x.shape[1] > 1 and abs(x.strides[0]) < abs(x.strides[1])
+
+
+def folds(x: np.ndarray) -> int:
+    """How many rows to lay end to end, a power of two: NumPy is slow along short rows."""
+    if not x.flags.c_contiguous or x.size < 4 * FOLDED_WIDTH:
+        return 1
+    return _floor_power_of_two(FOLDED_WIDTH * len(x) // x.size)
+
+
+def _floor_power_of_two(n: int) -> int:
+    return 1 << max(n.bit_length() - 1, 0)
+
+
+def threads_for(size: int) -> int:
+    """How many threads a job on `size` values repays."""
+    return max(min(THREADS, size // WORTH_A_THREAD), 1)
+
+
+def map_threads(function: Callable[[T], R], items: Sequence[T], size: int) -> list[R]:
+    """`function` of each item, in order; shared among threads if `size` values repay that."""
+    threads = min(threads_for(size), len(items))
+    if threads < 2:
+        return [function(item) for item in items]
+
+    def run(share: int) -> list[R]:
+        start, stop = (len(items) * k // threads for k in (share, share + 1))
+        return [function(item) for item in items[start:stop]]
+
+    with ThreadPoolExecutor(threads - 1) as pool:
+        # The context carries NumPy's error settings.
+        others = [pool.submit(contextvars.copy_context().run, run, k) for k in range(1, threads)]
+        return list(itertools.chain(run(0), *(future.result() for future in others)))
+
+
+def reduce_columns(
+    kernel: Callable[..., Sequence[np.ndarray]],
+    combine: Sequence[np.ufunc],
+    x: np.ndarray,
+    *constants: np.ndarray,
+    itemsize: int = 8,
+) -> Sequence[np.ndarray]:
+    """Figures for each column of `x`, from `kernel(block, *constants)` of blocks of it.
+
+    `combine` has the ufunc that joins each figure across blocks; `constants` are by column.
+    """
+    if x.size < 4 * FOLDED_WIDTH:
+        return kernel(x, *constants)
+
+    def join(parts: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+        return functools.reduce(
+            lambda a, b: [ufunc(*pair) for ufunc, *pair in zip(combine, a, b, strict=True)], parts
+        )  # type: ignore[return-value]
+
+    def down(rows: np.ndarray, constants: Sequence[np.ndarray]) -> list[np.ndarray]:
+        step = max(BLOCK_BYTES // (itemsize * rows.shape[1]), SHORTEST_BLOCK)
+        return join(kernel(rows[block], *constants) for block in spans(len(rows), step))
+
+    def strip(columns: slice) -> list[np.ndarray]:
+        return down(x[:, columns], [constant[columns] for constant in constants])
+
+    n, width = x.shape
+    widest = BLOCK_BYTES // (itemsize * (n if is_column_major(x) else min(n, SHORTEST_BLOCK)))
+    if width > max(widest, 1):
+        strips = spans(width, -(-width // -(-width // max(widest, 1))))
+        return [
+            np.concatenate(part) for part in zip(*map_threads(strip, strips, x.size), strict=True)
+        ]
+
+    fold = folds(x)
+    folded, rest = x[: n - n % fold].reshape(-1, fold * width), x[n - n % fold :]
+    tiled = [np.tile(constant, fold) for constant in constants]
+    shares = spans(len(folded), -(-len(folded) // threads_for(x.size)))
+    totals = join(map_threads(lambda rows: down(folded[rows], tiled), shares, x.size))
+    totals = [u.reduce(t.reshape(fold, width)) for u, t in zip(combine, totals, strict=True)]
+    return join([totals, kernel(rest, *constants)]) if len(rest) else totals

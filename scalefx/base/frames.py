@@ -1,0 +1,111 @@
+"""Data frames and series to host arrays, through narwhals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scalefx.base.checks import Name
+from scalefx.base.columns import Column, from_objects, from_text
+
+
+def is_frame(x: Any, series: bool = False) -> bool:
+    """Whether `x` is a data frame, or with `series=True`, a single column of one."""
+    if isinstance(x, np.ndarray | list | tuple) or type(x).__module__.startswith("scalefx"):
+        return False
+    import narwhals as nw
+
+    if series:
+        return nw.dependencies.is_into_series(x)
+    if nw.dependencies.is_polars_lazyframe(x):
+        raise ValueError("The table is lazy; pass table.collect().")
+    return nw.dependencies.is_into_dataframe(x) or _is_record_batch(x)
+
+
+def _is_record_batch(x: Any) -> bool:
+    import narwhals as nw
+
+    arrow = nw.dependencies.get_pyarrow()
+    return arrow is not None and isinstance(x, arrow.RecordBatch)
+
+
+def frame_labels(frame: Any) -> list[Any]:
+    """The labels of the columns, repeats included: narwhals itself refuses those."""
+    labels = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
+    return labels if isinstance(labels, list) else labels.tolist()
+
+
+def _wrap(frame: Any) -> Any:
+    import narwhals as nw
+
+    if _is_record_batch(frame):
+        frame = nw.dependencies.get_pyarrow().table(frame)
+    return nw.from_native(frame, eager_only=True, allow_series=True)
+
+
+def frame_as_array(frame: Any, positions: Sequence[int] | None) -> np.ndarray | None:
+    """The chosen columns in one step, if they share a plain type; going one by one is slow."""
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_dataframe(frame):
+        chosen = frame if positions is None else frame.iloc[:, list(positions)]
+        dtype, *others = set(chosen.dtypes.tolist())
+        plain = not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        return chosen.to_numpy() if plain else None
+    if nw.dependencies.is_polars_dataframe(frame):
+        chosen = frame if positions is None else frame[:, list(positions)]
+        dtype, *others = set(chosen.dtypes)
+        return chosen.to_numpy() if not others and dtype.is_float() else None
+    return None
+
+
+def frame_columns(frame: Any, positions: Sequence[int], names: Sequence[Name]) -> list[Column]:
+    """The columns at the given positions of a frame, or the only column of a series."""
+    import narwhals as nw
+
+    wrapped = _wrap(frame)
+    if isinstance(wrapped, nw.Series):
+        return [_read_series(names[0], wrapped)]
+    labels = wrapped.columns
+    return [
+        _read_series(name, wrapped.get_column(labels[position]))
+        for position, name in zip(positions, names, strict=True)
+    ]
+
+
+def _read_series(name: Name, series: Any) -> Column:
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype.is_float():
+        return Column(name, series.to_numpy())
+    if (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype == nw.Boolean:
+        if not series.null_count():
+            return Column(name, series.to_numpy())
+        filled = series.fill_null(False if dtype == nw.Boolean else 0)
+        return Column(name, filled.to_numpy(), series.is_null().to_numpy())
+    if dtype in (nw.Datetime, nw.Duration):
+        zoned = getattr(dtype, "time_zone", None) is not None
+        if zoned:
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        if (times := series.to_numpy()).dtype.kind in "mM":
+            return Column(name, times, zoned=zoned)
+        return Column(name, from_objects(name, series.to_list()).data, zoned=zoned)
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        return _read_text(name, series, categorical=dtype != nw.String)
+    return from_objects(name, series.to_list())
+
+
+def _read_text(name: Name, series: Any, categorical: bool) -> Column:
+    import narwhals as nw
+
+    if series.implementation.is_pandas_like():
+        # narwhals judges an object column by its first cells, and any type may follow those.
+        codes, levels = series.to_native().factorize()
+        return from_text(name, levels.tolist(), codes, categorical)
+    series = series.cast(nw.String).fill_null("")
+    levels = series.unique().to_list()
+    if not levels:
+        return from_text(name, [], np.zeros(0, int), categorical)
+    codes = series.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
+    return from_text(name, levels, codes.to_numpy(), categorical)

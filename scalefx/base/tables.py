@@ -1,0 +1,170 @@
+"""Reads pandas, polars and Arrow tables, dicts of columns and arrays through one interface.
+
+`read_columns` gives each column's name, kind and values; `read_matrix` gives all as numbers.
+"""
+
+import collections
+import dataclasses
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from scalefx.base.arrays import FLOAT32, Array, float_type
+from scalefx.base.checks import Name, listing
+from scalefx.base.columns import Column, from_objects, resolution_of
+from scalefx.base.frames import frame_as_array, frame_columns, frame_labels, is_frame
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Matrix:
+    """Numbers, with NaN for missing. The data are `origin + values`, which `dense` adds up."""
+
+    values: Array
+    names: tuple[Name, ...] | None = None
+    origin: np.ndarray | None = None  # keeps the last digits of large integers and times
+    resolution: np.ndarray | None = None  # of each column, where they differ in type
+    clocks: tuple[tuple[Name, str], ...] = ()  # the sort of each time column
+
+    def dense(self) -> Array:
+        """One plain array."""
+        return self.values if self.origin is None else self.values + self.origin
+
+
+def is_table(x: Any) -> bool:
+    """Whether `x` has named columns: a data frame, or a dict of arrays or of `Column`s."""
+    return not isinstance(x, np.ndarray | jax.Array | list) and (
+        isinstance(x, Mapping) or is_frame(x)
+    )
+
+
+def column_names(table: Any) -> tuple[Name, ...]:
+    """A table's column names: integers stay integers, and other labels become text."""
+    labels = list(table) if isinstance(table, Mapping) else frame_labels(table)
+    names = tuple(label if type(label) is str else _as_name(label) for label in labels)
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in collections.Counter(names).items() if count > 1]
+        raise ValueError(f"Column names appear more than once: {listing(repeated)}. Rename them.")
+    return names
+
+
+def read_columns(x: Any, names: Sequence[Name] | None = None) -> dict[Name, Column]:
+    """The columns of a table (all, or those named), or of an array, numbered from 0.
+
+    The result is itself a table that every scaler takes.
+    """
+    if not is_table(x):
+        array = _as_array(x)
+        if array.ndim not in (1, 2):
+            raise ValueError(f"Expected rows by columns, got an array of shape {array.shape}.")
+        x = dict(enumerate(array.T if array.ndim == 2 else [array]))
+    available = column_names(x)
+    names = available if names is None else names
+    positions = _positions(available, names)
+    if isinstance(x, Mapping):
+        cells = list(x.values())
+        columns = [_read_column(available[index], cells[index]) for index in positions]
+    else:
+        columns = frame_columns(x, positions, names)
+    if len({len(column) for column in columns}) > 1:
+        lengths = listing((column.name, len(column)) for column in columns)
+        raise ValueError(f"Columns must have the same number of rows, got {lengths}.")
+    return dict(zip(names, columns, strict=True))
+
+
+def read_matrix(x: Any, names: Sequence[Name] | None = None) -> Matrix:
+    """A table (all its columns, or those named) or an array as numbers. Never copies an array."""
+    if isinstance(x, Matrix):
+        return x
+    if isinstance(x, jax.Array):
+        return Matrix(_real(x))
+    if not is_table(x):
+        array = _as_array(x)
+        if array.dtype.kind not in "OSUTmM":
+            return Matrix(_real(array))
+        flat = array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
+        matrix = _stack(list(read_columns(flat).values()))
+        return dataclasses.replace(matrix, values=matrix.values.reshape(array.shape), names=None)
+    available = column_names(x)
+    names = available if names is None else tuple(names)
+    if not names:
+        raise ValueError("The table has no columns.")
+    if not isinstance(x, Mapping):
+        values = frame_as_array(x, None if names == available else _positions(available, names))
+        if values is not None:
+            return Matrix(values, names)
+    return _stack(list(read_columns(x, names).values()))
+
+
+def _stack(columns: Sequence[Column]) -> Matrix:
+    names = tuple(column.name for column in columns)
+    types = {column.data.dtype for column in columns}
+    plain = all(column.levels is None and column.absent is None for column in columns)
+    if plain and len(types) == 1 and not columns[0].clock:
+        return Matrix(np.stack([_real(column.data) for column in columns]).T, names)
+    values, origin, resolution = zip(*(column.numbers() for column in columns), strict=True)
+    dtype = np.result_type(FLOAT32, *{float_type(_real(column)) for column in values})
+    exact = np.array(resolution)
+    return Matrix(
+        np.stack(values, dtype=dtype, casting="unsafe").T,
+        names,
+        np.array(origin) if any(origin) else None,
+        None if (exact == resolution_of(dtype)).all() else exact,
+        tuple((column.name, column.clock) for column in columns if column.clock),
+    )
+
+
+def _as_name(label: Any) -> Name:
+    return int(label) if isinstance(label, numbers.Integral) else str(label)
+
+
+def _positions(available: Sequence[Name], names: Sequence[Name]) -> list[int]:
+    position = {name: index for index, name in enumerate(available)}
+    if absent := [name for name in names if name not in position]:
+        raise ValueError(
+            f"The table is missing column {listing(absent)}; it has {listing(available, 12)}. "
+            "Columns are matched by name."
+        )
+    return [position[name] for name in names]
+
+
+def _as_array(x: Any) -> np.ndarray:
+    if isinstance(x, np.ma.MaskedArray):
+        return x.astype(float_type(x)).filled(np.nan)
+    if isinstance(x, np.ndarray):
+        return np.asarray(x)
+    if hasattr(x, "toarray"):
+        raise ValueError("Sparse matrices are not supported; pass x.toarray().")
+    if is_frame(x, series=True):
+        column = frame_columns(x, [0], [0])[0]
+        exact = column.levels is None and column.absent is None
+        return column.data if exact else _objects(column)
+    array = np.asarray(x)
+    # NumPy would turn the NaN in a list of text into the word "nan".
+    return np.asarray(x, object) if array.dtype.kind == "U" else array
+
+
+def _objects(column: Column) -> np.ndarray:
+    levels, codes = column.categories()
+    return np.array([*levels, None], object)[codes]
+
+
+def _read_column(name: Name, cells: Any) -> Column:
+    if isinstance(cells, Column):
+        return cells if cells.name == name else dataclasses.replace(cells, name=name)
+    if is_frame(cells, series=True):
+        return frame_columns(cells, [0], [name])[0]
+    array = _as_array(cells)
+    if array.ndim != 1:
+        raise ValueError(f"Column {name!r} must have one value a row, got shape {array.shape}.")
+    if array.dtype.kind == "S":
+        array = np.char.decode(array)
+    return from_objects(name, array.tolist()) if array.dtype.kind in "OUT" else Column(name, array)
+
+
+def _real(x: Array) -> Array:
+    if x.dtype.kind == "c" or getattr(x.dtype, "names", None):
+        raise ValueError(f"Expected real numbers, got {x.dtype}; give each part its own column.")
+    return x

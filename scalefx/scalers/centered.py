@@ -1,0 +1,187 @@
+"""Stats that begin by subtracting a centre and dividing by a scale, without losing digits."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from scalefx.base.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    float_type,
+    is_wide_integer,
+    namespace,
+    opaque,
+)
+from scalefx.base.blocks import FOLDED_WIDTH, folds
+from scalefx.base.precise import Precise, split_integers
+from scalefx.base.pytree import record, static
+from scalefx.base.tables import Matrix
+from scalefx.scalers.stats import Kernel, Stats
+
+_ORDINARY = {FLOAT32: 2.0**100, FLOAT64: 2.0**960}  # beyond this, x - center could overflow
+
+
+@record("Centered")
+class Centered(Stats):
+    """Stats whose formula depends on `x` only through `x - center`."""
+
+    offset: Precise
+
+    @property
+    def center(self) -> Array:
+        """What is subtracted from each column."""
+        return self.offset.value
+
+    def absorb(self, matrix: Matrix) -> tuple[Stats, Array]:
+        if matrix.origin is None or self.center.shape not in (matrix.origin.shape, ()):
+            return self, matrix.dense()
+        offset = Precise.of(*self.offset.words(FLOAT64)).plus(-matrix.origin.squeeze())
+        return dataclasses.replace(self, offset=offset), matrix.values
+
+
+@record("Scaled")
+class Scaled(Centered):
+    """Stats whose formula starts with `(x - center) / scale`."""
+
+    scale: Array
+    half_scale: Array  # survives where float32 can hold the values but not their range
+
+    def figures(self) -> dict[str, Array]:
+        return {"center": self.center, "scale": self.scale}
+
+    def transform(self, x: Array) -> Array:
+        return self.kernel(x)(x)
+
+    def standardizer(self, x: Array) -> Kernel:
+        """The function `(x - center) / scale`, for blocks like `x`."""
+        return self._prepared(_standardize, x)
+
+    def restorer(self, z: Array) -> Kernel:
+        """The function `z * scale + center`, for blocks like `z`."""
+        return self._prepared(_restore, z)
+
+    def _prepared(self, formula: Callable[..., Array], x: Array) -> Kernel:
+        xp, dtype = namespace(x), float_type(x)
+        halve, size = True, np.inf
+        if xp is np:
+            size = max(abs(self.center).max(), abs(self.scale).max(), 1 / abs(self.scale).min())
+            dtype = dtype if size < _ORDINARY[FLOAT32] else FLOAT64
+            halve = not size < _ORDINARY[FLOAT64]
+        head, tail = self.offset.words(dtype)
+        scale = opaque(self.scale.astype(dtype))
+        if halve:
+            half_scale = xp.where(xp.isinf(scale), self.half_scale.astype(dtype), scale / 2)
+            return functools.partial(formula, head=head / 2, tail=tail / 2, scale=half_scale, by=2)
+        # The host skips the steps that would change nothing.
+        exact = abs(tail) <= abs(scale) * (np.finfo(dtype).eps / 8)
+        needs_tail = is_wide_integer(x) or not exact.all()
+        constants = (head if head.any() else None, tail if needs_tail else None, scale)
+        return _along_long_rows(formula, constants)
+
+
+def _standardize(x: Array, head: Array, tail: Array, scale: Array, by: int = 1) -> Array:
+    """`(x / by - head - tail) / scale`, in as few passes as NumPy allows."""
+    xp, last_digits = namespace(x), None
+    if is_wide_integer(x) and x.dtype.itemsize >= scale.dtype.itemsize:
+        x, last_digits = split_integers(x)
+    z = x.astype(scale.dtype, copy=False)
+    if by != 1:
+        z = z / by
+    if head is None and tail is None and last_digits is None:
+        return z / scale
+    z = z - (0 if head is None else head)
+    if last_digits is not None:
+        z += last_digits / by
+    if tail is not None:
+        z -= tail
+    # XLA would multiply by a rounded reciprocal if the divisor did not depend on the data.
+    z /= scale if xp is np else xp.where(z == z, scale, 1)
+    return z
+
+
+def _restore(z: Array, head: Array, tail: Array, scale: Array, by: int = 1) -> Array:
+    """`(z * scale + tail + head) * by`."""
+    x = z * scale
+    if tail is not None:
+        x += tail
+    if head is not None:
+        x += head
+    return x if by == 1 else x * by
+
+
+def _along_long_rows(formula: Callable[..., Array], constants: tuple[Any, ...]) -> Kernel:
+    """`formula(block, *constants)`, with short rows laid end to end."""
+    ndim = constants[-1].ndim
+
+    @functools.cache
+    def tiled(shape: tuple[int, ...]) -> list[Any]:
+        return [None if c is None else np.broadcast_to(c, shape).ravel() for c in constants]
+
+    def kernel(block: np.ndarray) -> np.ndarray:
+        if block.size < 4 * FOLDED_WIDTH or block.ndim <= ndim or not block.flags.c_contiguous:
+            return formula(block, *constants)
+        fold = math.gcd(folds(block), len(block))
+        rows = block.reshape(len(block) // fold, -1)
+        return formula(rows, *tiled((fold, *block.shape[1:]))).reshape(block.shape)
+
+    return kernel
+
+
+@record("Affine")
+class Affine(Scaled):
+    """Stats for `z = (x - center) / scale`."""
+
+    columnwise: ClassVar[bool] = True
+
+    def kernel(self, x: Array) -> Kernel:
+        return self.standardizer(x)
+
+    def inverse_kernel(self, z: Array) -> Kernel:
+        return self.restorer(z)
+
+    def apply_to(self, x: Any) -> Array:
+        matrix = self.read(x)
+        values = matrix.values
+        if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and self._keeps(values):
+            return values.copy()
+        return super().apply_to(matrix)
+
+    def _keeps(self, integers: np.ndarray) -> bool:
+        """Whether these stats change nothing, and float64 would round the integers."""
+        if integers.itemsize < 8 or not isinstance(self.scale, np.ndarray):
+            return False
+        unchanged = not self.center.any() and (self.scale == 1).all()
+        return unchanged and max(-int(integers.min(initial=0)), integers.max(initial=0)) > 2**53
+
+
+@record("Clipped")
+class Clipped(Scaled):
+    """Stats for `(x - center) / scale`, held within bounds."""
+
+    bounds: tuple[float, float] = static()
+
+    columnwise: ClassVar[bool] = True
+
+    def kernel(self, x: Array) -> Kernel:
+        standardize = self.standardizer(x)
+        return lambda block: namespace(block).clip(standardize(block), *self.bounds)
+
+    def inverse_kernel(self, z: Array) -> Kernel:
+        return self.restorer(z)
+
+
+def affine_stats(center: Array, scale: Array) -> Affine:
+    """Stats for `(x - center) / scale`, for your own scaler's `fit_columns` to return.
+
+    A scale of zero becomes 1.
+    """
+    xp = namespace(center, scale)
+    dtype = FLOAT64 if xp is np else xp.result_type(float, center, scale)
+    center, scale = xp.broadcast_arrays(xp.asarray(center, dtype), xp.asarray(scale, dtype))
+    scale = xp.where(scale == 0, 1, scale)
+    return Affine(Precise.of(center.copy()), scale, scale / 2)

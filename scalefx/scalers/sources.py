@@ -1,0 +1,88 @@
+"""Data that does not come as one array in memory: batches, memory maps and shards."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from scalefx.base import archive
+from scalefx.base.frames import is_frame
+from scalefx.base.tables import Matrix, is_table
+
+LARGEST_MAP_TO_LOAD = 2**27  # bytes
+
+
+def is_batches(x: Any) -> bool:
+    """Whether `x` is an iterable of batches. A list of rows of equal length is one batch."""
+    if isinstance(x, np.ndarray | jax.Array | Matrix | str | range) or is_table(x):
+        return False
+    if not isinstance(x, Sequence):
+        array_like = hasattr(x, "__array__") or hasattr(x, "toarray")
+        return isinstance(x, Iterable) and not array_like and not is_frame(x, series=True)
+    if not x or isinstance(x[0], list | tuple) or np.isscalar(x[0]) or x[0] is None:
+        return False
+    if is_table(x[0]) or isinstance(x[0], Matrix) or np.ndim(x[0]) > 1:
+        return True
+    return np.ndim(x[0]) == 1 and len({len(item) for item in x}) > 1
+
+
+def weighted_batches(batches: Iterable[Any], weights: Any) -> Iterator[tuple[Any, Any]]:
+    """Each batch with its weights."""
+    if weights is None:
+        yield from ((batch, None) for batch in batches)
+        return
+    remaining, end = iter(weights), object()
+    mismatch = ValueError("With an iterable of batches, weights must hold one array for each.")
+    for batch in batches:
+        if (own := next(remaining, end)) is end or np.isscalar(own):
+            raise mismatch
+        yield batch, own
+    if next(remaining, end) is not end:
+        raise mismatch
+
+
+def is_large_map(x: Any) -> bool:
+    """Whether `x` is a memory map that should be read a piece at a time."""
+    x = x.values if isinstance(x, Matrix) else x
+    if not isinstance(x, np.ndarray) or x.nbytes <= LARGEST_MAP_TO_LOAD:
+        return False
+    while isinstance(x, np.ndarray) and not isinstance(x, np.memmap):
+        x = x.base
+    return isinstance(x, np.memmap)
+
+
+def spans_processes(x: Any) -> bool:
+    """Whether `x` is a JAX array with parts that only other processes can read."""
+    concrete = isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer)
+    return concrete and not (x.is_fully_addressable or x.is_fully_replicated)
+
+
+def gather(x: Any) -> Any:
+    """A JAX array whole on this host, wherever its parts are. Anything else as it is."""
+    if not isinstance(x, jax.Array) or isinstance(x, jax.core.Tracer):
+        return x
+    if spans_processes(x):
+        from jax.experimental import multihost_utils
+
+        return multihost_utils.process_allgather(x, tiled=True)
+    return np.asarray(x)
+
+
+def is_sharded_by_rows(x: Any, axes: tuple[int, ...]) -> bool:
+    """Whether `x` is a JAX array cut into parts along the given axes only."""
+    if not isinstance(x, jax.Array) or isinstance(x, jax.core.Tracer) or x.is_fully_replicated:
+        return False
+    part = x.sharding.shard_shape(x.shape)
+    return all(part[a] == x.shape[a] for a in range(x.ndim) if a not in axes)
+
+
+def from_every_process(value: Any) -> list[Any]:
+    """Each process's `value`, in order. Sent as bytes, since JAX would narrow float64."""
+    from jax.experimental import multihost_utils
+
+    data = np.frombuffer(archive.to_bytes(value), np.uint8)
+    sizes = multihost_utils.process_allgather(np.array([len(data)], np.int32), tiled=True)
+    padded = np.pad(data, (0, sizes.max() - len(data)))
+    gathered = multihost_utils.process_allgather(padded[None], tiled=True)
+    return [archive.from_bytes(row[:n].tobytes()) for row, n in zip(gathered, sizes, strict=True)]

@@ -1,0 +1,134 @@
+"""Summaries of batches, and how they merge."""
+
+import dataclasses
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from scalefx.base.arrays import FLOAT64, Array, is_traced
+from scalefx.base.checks import listing
+from scalefx.base.precise import Precise
+from scalefx.base.pytree import Tree, record, static
+from scalefx.scalers.extremes import Extremes
+from scalefx.scalers.layout import Layout
+
+T = TypeVar("T")
+
+
+@record("Summary")
+class Summary(Tree):
+    """What a scaler keeps of the rows it has seen. `detail` is whatever it needs beyond extremes.
+
+    Summaries of `center` and `standard` also give each column's `count`, `mean` and `variance`.
+    """
+
+    extremes: Extremes
+    detail: Any
+    layout: Layout = static()
+
+    @property
+    def count(self) -> Array:
+        """The number, or total weight, of the observed values."""
+        return self._moments.count.value
+
+    @property
+    def mean(self) -> Array:
+        """The mean of the observed values."""
+        return self._moments.mean.value
+
+    @property
+    def variance(self) -> Array:
+        """The variance of the observed values."""
+        return self._moments.deviation() ** 2
+
+    @property
+    def _moments(self) -> Any:
+        return self.detail if is_traced(self) else on_host(self.detail)
+
+    def detail_of(self, kind: type[T]) -> T:
+        """`detail`, if it is of the kind that the caller's scaler makes."""
+        if not isinstance(self.detail, kind):
+            raise ValueError("This summary comes from another scaler; finalize it with that one.")
+        return self.detail
+
+    def merge(self, other: "Summary") -> "Summary":
+        """See `merge`."""
+        other = other._in_order_of(self.layout)
+        if self.layout.shape != other.layout.shape:
+            raise ValueError(
+                f"Batches must have the same columns, got trailing axes {self.layout.shape} and "
+                f"{other.layout.shape}."
+            )
+        if type(self.detail) is not type(other.detail):
+            raise ValueError("These summaries come from different scalers and cannot be merged.")
+        both = (self, other)
+        a, b = jax.tree.map(jnp.asarray, both) if is_traced(both) else on_host(both)
+        detail = None if a.detail is None else a.detail.merge(b.detail)
+        return Summary(a.extremes.merge(b.extremes), detail, self._joint_layout(other))
+
+    def _in_order_of(self, layout: Layout) -> "Summary":
+        names, wanted = self.layout.names, layout.names
+        if names is None or wanted is None or names == wanted:
+            return self
+        if odd := sorted(set(names) ^ set(wanted), key=str):
+            raise ValueError(f"Batches must have the same columns; one lacks {listing(odd)}.")
+        if self.layout.labels != names:
+            return self
+        order = np.array([names.index(name) for name in wanted])
+        parts = jax.tree.map(
+            lambda part: part.reorder(order) if hasattr(part, "reorder") else part[order],
+            (self.extremes, self.detail),
+            is_leaf=lambda part: hasattr(part, "reorder"),
+        )
+        return Summary(*parts, dataclasses.replace(self.layout, names=wanted))
+
+    def _joint_layout(self, other: "Summary") -> Layout:
+        if self.layout.names is None or other.layout.names is None:
+            return self.layout
+        ours, theirs = dict(self.layout.clocks), dict(other.layout.clocks)
+        if ours == theirs:
+            return self.layout
+        # A batch in which a column is all missing says nothing of its type.
+        for index in np.flatnonzero(self.extremes.observed & other.extremes.observed):
+            if ours.get(name := self.layout.names[index]) != theirs.get(name):
+                raise ValueError(
+                    f"Column {name!r} holds {ours.get(name, 'numbers')} in one batch and "
+                    f"{theirs.get(name, 'numbers')} in another. Convert them to match."
+                )
+        return dataclasses.replace(self.layout, clocks=tuple((theirs | ours).items()))
+
+
+def merge(a: Any, b: Any) -> Any:
+    """The summary of the rows behind two summaries. The order does not matter.
+
+    >>> import scalefx as sfx
+    >>> scaler = sfx.standard()
+    >>> summary = sfx.merge(scaler.summarize([1.0, 3.0]), scaler.summarize([8.0]))
+    >>> float(scaler.finalize(summary).center)
+    4.0
+    """
+    if type(a) is not type(b) or not hasattr(a, "merge"):
+        raise ValueError(
+            "merge takes two summaries from the same scaler's summarize(), got "
+            f"{type(a).__name__} and {type(b).__name__}."
+        )
+    return a.merge(b)
+
+
+def on_host(tree: Any) -> Any:
+    """A summary that was made on a device, in float64 on the host."""
+    leaves = jax.tree.leaves(tree)
+    if all(isinstance(leaf, np.ndarray) for leaf in leaves) and not any(
+        leaf.dtype == np.float32 for leaf in leaves
+    ):
+        return tree
+
+    def widen(part: Any) -> Any:
+        if isinstance(part, Precise):
+            return Precise.of(*part.words(FLOAT64))
+        return part.astype(FLOAT64) if part.dtype.kind == "f" else part
+
+    host = jax.device_get(tree)
+    return jax.tree.map(widen, host, is_leaf=lambda part: isinstance(part, Precise))
