@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import functools
+import itertools
 import numbers
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -96,26 +97,40 @@ class Column:
             values = np.where(self.absent, np.nan, values.astype(float_type(values)))
         return Numbers(values, float(origin), resolution_of(self.data.dtype))
 
+    def distinct(self) -> tuple[list[Level], bool]:
+        """The distinct values in order, and whether any value is missing."""
+        if self.levels is not None:
+            counts = self._counts
+            return list(itertools.compress(self.levels, counts[1:])), bool(counts[0])
+        distinct, missing = self._distinct
+        labels = [_time_label(time) for time in distinct] if self.clock else distinct.tolist()
+        return labels, bool(missing.any())
+
     def categories(self) -> tuple[list[Level], np.ndarray]:
         """The distinct values in order, and each row's index among them (-1 if missing)."""
+        levels, any_missing = self.distinct()
         if self.levels is not None:
-            used = np.bincount(self.data + 1, minlength=len(self.levels) + 1)[1:] > 0
-            codes = np.append(np.cumsum(used) - 1, -1)[self.data]
-            return [level for level, keep in zip(self.levels, used, strict=True) if keep], codes
-        missing = self.missing
-        distinct = np.unique(self.data[~missing] if missing.any() else self.data)
+            return levels, np.append(np.cumsum(self._counts[1:] > 0) - 1, -1)[self.data]
+        distinct, missing = self._distinct
         codes = np.searchsorted(distinct, self.data)
-        codes[missing] = -1
-        if self.clock:
-            return [_time_label(time) for time in distinct], codes
-        return distinct.tolist(), codes
+        return levels, np.where(missing, -1, codes) if any_missing else codes
+
+    @functools.cached_property
+    def _counts(self) -> np.ndarray:
+        """How many rows are missing, then how many have each level."""
+        return np.bincount(self.data + 1, minlength=len(self.levels or ()) + 1)
+
+    @functools.cached_property
+    def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        missing = self.missing
+        ordered = np.sort(self.data[~missing] if missing.any() else self.data)
+        return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]]), missing
 
     @functools.cached_property
     def _parsed(self) -> list[int | float | None]:
         """The number that each level spells. Levels that no row uses count as 0."""
-        levels = self.levels or ()
-        counts = np.bincount(self.data + 1, minlength=len(levels) + 1)[1:]
-        return [parse_number(text) if n else 0 for text, n in zip(levels, counts, strict=True)]
+        pairs = zip(self.levels or (), self._counts[1:], strict=True)
+        return [parse_number(text) if count else 0 for text, count in pairs]
 
     def _as_numbers(self) -> "Column":
         if None in self._parsed:

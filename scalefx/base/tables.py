@@ -32,6 +32,13 @@ class Matrix:
         """One plain array."""
         return self.values if self.origin is None else self.values + self.origin
 
+    def take(self, columns: Sequence[int], names: tuple[Name, ...]) -> "Matrix":
+        """The columns at the given positions, under the given names."""
+        index = np.array(columns)
+        origin, resolution = (x if x is None else x[index] for x in (self.origin, self.resolution))
+        clocks = tuple(clock for clock in self.clocks if clock[0] in names)
+        return Matrix(self.values.take(index, axis=-1), names, origin, resolution, clocks)
+
 
 def is_table(x: Any) -> bool:
     """Whether `x` has named columns: a data frame, or a dict of arrays or of `Column`s."""
@@ -43,7 +50,7 @@ def is_table(x: Any) -> bool:
 def column_names(table: Any) -> tuple[Name, ...]:
     """A table's column names: integers stay integers, and other labels become text."""
     labels = list(table) if isinstance(table, Mapping) else frame_labels(table)
-    names = tuple(label if type(label) is str else _as_name(label) for label in labels)
+    names = tuple(label if type(label) is str else as_name(label) for label in labels)
     if len(set(names)) < len(names):
         repeated = [name for name, count in collections.Counter(names).items() if count > 1]
         raise ValueError(f"Column names appear more than once: {listing(repeated)}. Rename them.")
@@ -56,10 +63,11 @@ def read_columns(x: Any, names: Sequence[Name] | None = None) -> dict[Name, Colu
     The result is itself a table that every scaler takes.
     """
     if not is_table(x):
-        array = _as_array(x)
+        array, labels = (x.dense(), x.names) if isinstance(x, Matrix) else (as_array(x), None)
         if array.ndim not in (1, 2):
             raise ValueError(f"Expected rows by columns, got an array of shape {array.shape}.")
-        x = dict(enumerate(array.T if array.ndim == 2 else [array]))
+        cells = list(array.T) if array.ndim == 2 else [array]
+        x = dict(zip(labels or range(len(cells)), cells, strict=True))
     available = column_names(x)
     names = available if names is None else names
     positions = _positions(available, names)
@@ -81,7 +89,7 @@ def read_matrix(x: Any, names: Sequence[Name] | None = None) -> Matrix:
     if isinstance(x, jax.Array):
         return Matrix(_real(x))
     if not is_table(x):
-        array = _as_array(x)
+        array = as_array(x)
         if array.dtype.kind not in "OSUTmM":
             return Matrix(_real(array))
         flat = array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
@@ -116,7 +124,8 @@ def _stack(columns: Sequence[Column]) -> Matrix:
     )
 
 
-def _as_name(label: Any) -> Name:
+def as_name(label: Any) -> Name:
+    """A column's label as an integer or as text."""
     return int(label) if isinstance(label, numbers.Integral) else str(label)
 
 
@@ -130,7 +139,8 @@ def _positions(available: Sequence[Name], names: Sequence[Name]) -> list[int]:
     return [position[name] for name in names]
 
 
-def _as_array(x: Any) -> np.ndarray:
+def as_array(x: Any) -> np.ndarray:
+    """Anything but a table as a host array, with its missing values and its digits intact."""
     if isinstance(x, np.ma.MaskedArray):
         return x.astype(float_type(x)).filled(np.nan)
     if isinstance(x, np.ndarray):
@@ -156,7 +166,7 @@ def _read_column(name: Name, cells: Any) -> Column:
         return cells if cells.name == name else dataclasses.replace(cells, name=name)
     if is_frame(cells, series=True):
         return frame_columns(cells, [0], [name])[0]
-    array = _as_array(cells)
+    array = as_array(cells)
     if array.ndim != 1:
         raise ValueError(f"Column {name!r} must have one value a row, got shape {array.shape}.")
     if array.dtype.kind == "S":

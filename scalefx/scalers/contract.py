@@ -152,6 +152,15 @@ class Scaler:
         return functools.reduce(merge, summaries, first)
 
 
+def check_scaler(where: str, scaler: Any) -> Scaler:
+    """`scaler`, if it is one."""
+    if not isinstance(scaler, Scaler):
+        raise ValueError(
+            f"{where} takes scalers, such as standard() with its brackets; got {scaler!r}."
+        )
+    return scaler
+
+
 def _summarize_chunk(scaler: Scaler, matrix: Matrix, weights: Array | None) -> Summary:
     rows = make_rows(matrix, scaler.axis, weights)
     if isinstance(rows.offsets, np.ndarray) and rows.extremes.infinite.any():

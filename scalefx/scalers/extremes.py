@@ -1,6 +1,7 @@
 """Each column's range, with what a fit must refuse: infinity, no values, loss in 32 bits."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -75,12 +76,9 @@ class Extremes(Tree):
         if self.observed.all() and not self.infinite.any():
             return
         if not self.any_rows.any():
-            raise ValueError("Cannot fit on zero rows; pass at least one row of positive weight.")
+            raise zero_rows_error()
         self.check_finite(layout)
-        raise ValueError(
-            f"There are no observed values in {layout.describe(np.flatnonzero(~self.observed))}: "
-            "every one is missing. Leave it out."
-        )
+        raise unobserved_error(layout, np.flatnonzero(~self.observed))
 
     def mark_narrowing(self, layout: Layout) -> Layout:
         """`layout`, noting the columns that JAX's 32-bit types cannot hold."""
@@ -94,7 +92,20 @@ class Extremes(Tree):
         )
 
 
-def infinity_error(layout: Layout, columns: np.ndarray) -> ValueError:
+def zero_rows_error() -> ValueError:
+    """The error for fitting on nothing."""
+    return ValueError("Cannot fit on zero rows; pass at least one row of positive weight.")
+
+
+def unobserved_error(layout: Layout, columns: Iterable[int]) -> ValueError:
+    """The error for columns in which every value is missing."""
+    return ValueError(
+        f"There are no observed values in {layout.describe(columns)}: every one is missing. "
+        "Leave it out."
+    )
+
+
+def infinity_error(layout: Layout, columns: Iterable[int]) -> ValueError:
     """The error for infinite input."""
     return ValueError(
         f"Found infinity (inf) in {layout.describe(columns)}. Replace it with NaN to have it "

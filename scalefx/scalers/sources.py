@@ -1,22 +1,43 @@
 """Data that does not come as one array in memory: batches, memory maps and shards."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from scalefx.base import archive
+from scalefx.base.arrays import is_traced
+from scalefx.base.blocks import spans
+from scalefx.base.checks import check_weights
 from scalefx.base.frames import is_frame
-from scalefx.base.tables import Matrix, is_table
+from scalefx.base.tables import Matrix, as_array, is_table, read_columns
 
 LARGEST_MAP_TO_LOAD = 2**27  # bytes
+MAP_BATCH = 2**22  # values
+
+
+@dataclasses.dataclass(frozen=True)
+class LazyBatches(Sequence):
+    """`function` of each batch, computed whenever it is read."""
+
+    function: Callable[[Any], Any]
+    batches: Sequence[Any]
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.function(self.batches[index])
 
 
 def is_batches(x: Any) -> bool:
     """Whether `x` is an iterable of batches. A list of rows of equal length is one batch."""
     if isinstance(x, np.ndarray | jax.Array | Matrix | str | range) or is_table(x):
         return False
+    if isinstance(x, LazyBatches):
+        return True
     if not isinstance(x, Sequence):
         array_like = hasattr(x, "__array__") or hasattr(x, "toarray")
         return isinstance(x, Iterable) and not array_like and not is_frame(x, series=True)
@@ -50,6 +71,29 @@ def is_large_map(x: Any) -> bool:
     while isinstance(x, np.ndarray) and not isinstance(x, np.memmap):
         x = x.base
     return isinstance(x, np.memmap)
+
+
+def map_batches(x: np.ndarray, weights: Any) -> tuple[LazyBatches, list[Any] | None]:
+    """A memory map and its weights as batches."""
+    runs = spans(len(x), MAP_BATCH * len(x) // x.size)
+    weights = None if weights is None else check_weights(weights, [x.shape[:1]])
+    return LazyBatches(x.__getitem__, runs), None if weights is None else [weights[r] for r in runs]
+
+
+def without_masked_rows(x: Any, weights: Any) -> tuple[Any, Any]:
+    """Host data without its rows of zero weight, which may hold values that `apply` refuses."""
+    if weights is None or is_traced(weights) or isinstance(x, jax.Array | Matrix):
+        return x, weights
+    weights = np.asarray(gather(weights))
+    if weights.ndim != 1 or weights.all():
+        return x, weights
+    kept = np.flatnonzero(weights)
+    if is_table(x):
+        columns = read_columns(x)
+        check_weights(weights, [(len(column),) for column in columns.values()])
+        return {name: column.take(kept) for name, column in columns.items()}, weights[kept]
+    x = as_array(x)
+    return x[kept], check_weights(weights, [x.shape[:1]])[kept]
 
 
 def spans_processes(x: Any) -> bool:

@@ -13,7 +13,7 @@ from scalefx.base.arrays import FLOAT64, Array, float_type, is_traced
 from scalefx.base.blocks import is_column_major, map_threads, row_blocks, spans
 from scalefx.base.checks import Name
 from scalefx.base.pytree import Tree, record, static
-from scalefx.base.tables import Matrix, read_matrix
+from scalefx.base.tables import Matrix, is_table, read_matrix
 from scalefx.scalers import sources
 from scalefx.scalers.extremes import infinity_error
 from scalefx.scalers.layout import Layout
@@ -53,6 +53,11 @@ class Stats(Tree):
     def output_names(self) -> tuple[Name, ...]:
         """The name of each output column. Columns of an array are named by their numbers."""
         return self.layout.labels
+
+    @property
+    def output_width(self) -> int:
+        """The number of output columns."""
+        return len(self.output_names)
 
     def figures(self) -> dict[str, Array]:
         """What to print: arrays of one value for each column, by heading."""
@@ -100,8 +105,8 @@ class Stats(Tree):
 
     def invert_from(self, z: Any) -> Array:
         """See `invert`."""
-        names = None if self.layout.names is None else self.output_names
-        values = read_matrix(z, names).dense()
+        named = self.layout.names and is_table(z)
+        values = read_matrix(z, self.output_names if named else None).dense()
         self.check_output_shape(values.shape)
         if type(self).check_inverse is not Stats.check_inverse and _is_known(self, values):
             jax.device_get(self).check_inverse(np.asarray(values))
@@ -116,8 +121,8 @@ class Stats(Tree):
 
     def pass_on(self, x: Any) -> Matrix:
         """`apply`, with the output's names, for the next scaler in a chain."""
-        names = None if self.layout.names is None else self.output_names
-        return Matrix(self.apply_to(x), names)
+        named = self.layout.names and not is_traced(self)
+        return Matrix(self.apply_to(x), self.output_names if named else None)
 
 
 def apply(stats: Stats, x: Any) -> Array:

@@ -1,0 +1,102 @@
+"""Scalers with nothing to learn but the columns."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from scalefx.base.arrays import Array, namespace, power_of_two
+from scalefx.base.checks import check_choice
+from scalefx.base.pytree import record, static
+from scalefx.scalers.affine import Summarizable
+from scalefx.scalers.stats import Stats
+from scalefx.scalers.summary import Summary
+
+
+@record("Logged")
+class Logged(Stats):
+    """Stats for `log(1 + x)`."""
+
+    columnwise: ClassVar[bool] = True
+
+    def transform(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.log1p(x if xp is np else xp.where(x > -1, x, xp.nan))
+
+    def inverse(self, z: Array) -> Array:
+        return namespace(z).expm1(z)
+
+    def check(self, x: np.ndarray) -> None:
+        if (outside := x <= -1).any():
+            raise ValueError(
+                f"log1p needs values above -1, but {self.layout.describe(self.layout.columns_of(outside))} "
+                f"reaches {x[outside].min()}. Use power() or squash() for negative values."
+            )
+
+
+@record("Log1p")
+class Log1p(Summarizable):
+    def from_summary(self, summary: Summary) -> Stats:
+        stats, low = Logged(layout=summary.layout), summary.extremes.low.value
+        if isinstance(low, np.ndarray):
+            stats.check(low.reshape(summary.layout.column_shape))
+        return stats
+
+
+@record("Normed")
+class Normed(Stats):
+    """Stats for dividing each row by its norm."""
+
+    norm: str = static()
+
+    def transform(self, x: Array) -> Array:
+        xp, width = namespace(x), self.layout.width
+        rows = x.reshape(-1, width)
+        if xp is np:
+            with np.errstate(over="ignore", under="ignore"):
+                length = self._length(rows)
+            info = np.finfo(x.dtype)
+            if ((length > info.tiny**0.25) & (length < info.max**0.25)).all():
+                return (rows / length).reshape(x.shape)
+        # Dividing by the largest value first keeps the squares within range.
+        missing = xp.isnan(rows)
+        rows = xp.where(missing, 0, rows)
+        unit = power_of_two(abs(rows).max(1, keepdims=True))
+        rows = rows / xp.where(unit > 0, unit, 1)
+        length = self._length(xp.where(unit > 0, rows, 1))
+        return xp.where(missing, xp.nan, rows / length).reshape(x.shape)
+
+    def _length(self, rows: Array) -> Array:
+        xp = namespace(rows)
+        if self.norm == "max":
+            return abs(rows).max(1, keepdims=True)
+        if self.norm == "l1":
+            return abs(rows).sum(1, keepdims=True)
+        squares = np.einsum("ij,ij->i", rows, rows) if xp is np else (rows * rows).sum(1)
+        return xp.sqrt(squares)[:, None]
+
+    def inverse(self, z: Array) -> Array:
+        raise ValueError("unit_norm has no inverse: it discards each row's length.")
+
+
+@record("UnitNorm")
+class UnitNorm(Summarizable):
+    norm: str = "l2"
+
+    def from_summary(self, summary: Summary) -> Stats:
+        return Normed(self.norm)
+
+
+def log1p() -> Log1p:
+    """`log(1 + x)`, for counts and amounts that span decades. Chain it before `standard`."""
+    return Log1p()
+
+
+def unit_norm(norm: str = "l2") -> UnitNorm:
+    """Divides each row by its `"l2"`, `"l1"` or `"max"` norm. A row of zeros stays zero.
+
+    >>> import scalefx as sfx
+    >>> sfx.apply(sfx.unit_norm().fit([[1, 1]]), [3.0, 4.0]).tolist()
+    [0.6, 0.8]
+    """
+    check_choice("norm", norm, ("l2", "l1", "max"))
+    return UnitNorm(norm)

@@ -1,0 +1,210 @@
+"""Decorrelates the standardised columns."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from scalefx.base.arrays import FLOAT64, Array, divide, float_type, namespace
+from scalefx.base.blocks import BLOCK_BYTES, spans
+from scalefx.base.checks import Name, check_choice
+from scalefx.base.precise import Precise
+from scalefx.base.pytree import Tree, record, static
+from scalefx.scalers.affine import scale_fields
+from scalefx.scalers.centered import Affine, Scaled
+from scalefx.scalers.contract import Scaler
+from scalefx.scalers.extremes import Extremes
+from scalefx.scalers.moments import Moments, find_moments
+from scalefx.scalers.rows import Rows
+from scalefx.scalers.stats import Kernel, Stats
+from scalefx.scalers.summary import Summary
+
+_MOST_NOISE = 1e-3  # of a column's variance; coarser values are taken as meant
+_SHORTEST_PRODUCT = 1024  # rows
+
+
+@record("Whitened")
+class Whitened(Scaled):
+    """Stats for `((x - center) / scale) @ matrix`."""
+
+    basis: Array  # columns by principal axes, largest first; zero for a null direction
+    gains: Array  # 1 by axes: the reciprocal of the deviation along each, or zero
+    method: str = static()
+
+    @property
+    def matrix(self) -> Array:
+        """The square matrix that multiplies the standardised columns."""
+        xp, scaled = namespace(self.basis), self.basis * self.gains
+        if self.method == "zca":
+            return _product(scaled, self.basis.T)
+        return xp.pad(scaled, ((0, 0), (0, len(scaled) - scaled.shape[1])))
+
+    @property
+    def output_names(self) -> tuple[Name, ...]:
+        if self.method == "zca":
+            return self.layout.labels
+        return tuple(f"pc{index + 1}" for index in range(self.layout.width))
+
+    def kernel(self, x: Array) -> Kernel:
+        standardize, rotate = self.standardizer(x), self._rotation(x, inverse=False)
+        return lambda block: rotate(standardize(block))
+
+    def inverse_kernel(self, z: Array) -> Kernel:
+        restore, rotate = self.restorer(z), self._rotation(z, inverse=True)
+        return lambda block: restore(rotate(block))
+
+    def _rotation(self, x: Array, inverse: bool) -> Kernel:
+        xp, (width, axes) = namespace(x), self.basis.shape
+        scaled = self.basis * (divide(1.0, self.gains) if inverse else self.gains)
+        if self.method == "pca":
+            factors = [scaled.T if inverse else scaled]
+        elif 2 * axes < width:  # the square matrix of wide data would be larger than the data
+            factors = [scaled, self.basis.T]
+        else:
+            factors = [_product(scaled, self.basis.T)]
+        factors = [factor.astype(float_type(x)) for factor in factors]
+
+        def rotate(block: Array) -> Array:
+            rows = block.reshape(-1, width)
+            out = functools.reduce(_product, factors, rows[:, : len(factors[0])])
+            if out.shape[1] < width:
+                out = xp.concatenate([out, 0 * out[:, :1] + xp.zeros(width - axes, out.dtype)], 1)
+            return out.reshape(block.shape)
+
+        return rotate
+
+
+def _product(a: Array, b: Array) -> Array:
+    return a @ b if namespace(a, b) is np else jnp.matmul(a, b, precision="highest")
+
+
+@record("Comoments")
+class Comoments(Tree):
+    """Moments of the complete rows, and their summed cross products in the moments' units."""
+
+    moments: Moments
+    products: np.ndarray
+
+    def merge(self, other: "Comoments") -> "Comoments":
+        """The comoments of both sets of rows."""
+        ours, theirs = self.moments, other.moments
+        both = ours.merge(theirs)
+        weight = divide(theirs.count.value, both.count.value)[0] * ours.count.value[0]
+        gap = 2 * divide(ours.mean.half_gap(theirs.mean), both.unit) if weight else 0 * both.unit
+        products = np.outer(weight * gap, gap)
+        for part in (self, other):
+            ratio = divide(part.moments.unit, both.unit)
+            products += part.products * ratio * ratio[:, None]
+        return Comoments(both, products)
+
+    def reorder(self, order: np.ndarray) -> "Comoments":
+        """The same, with the columns in another order."""
+        moments = jax.tree.map(lambda leaf: leaf[order], self.moments)
+        return Comoments(moments, self.products[np.ix_(order, order)])
+
+
+@record("Whiten")
+class Whiten(Scaler):
+    method: str = "pca"
+
+    streams: ClassVar[bool] = True
+    fits_on_device: ClassVar[bool] = False
+
+    def summarize_rows(self, rows: Rows) -> Comoments:
+        rows = _complete(rows)
+        moments = find_moments(rows)
+        deviations, (n, width) = _deviations(rows, moments, moments.unit), rows.offsets.shape
+        products = np.zeros((width, width))
+        for block in spans(n, max(BLOCK_BYTES // (8 * width), _SHORTEST_PRODUCT)):
+            z = deviations(block)
+            products += z.T @ z
+        return Comoments(moments, products)
+
+    def from_summary(self, summary: Summary) -> Stats:
+        detail = summary.detail_of(Comoments)
+        moments, extremes = detail.moments, summary.extremes
+        factor = divide(moments.unit, _root_of_squares(moments, extremes))
+        variances, basis = np.linalg.eigh(detail.products * factor * factor[:, None])
+        return self._build(moments, extremes, variances, basis)
+
+    def fit_rows(self, rows: Rows) -> Stats:
+        n, width = rows.offsets.shape
+        if n >= width:
+            return self.from_summary(Summary(rows.extremes, self.summarize_rows(rows), rows.layout))
+        # With fewer rows than columns, the rows' own products are the smaller problem.
+        complete = _complete(rows)
+        moments = find_moments(complete)
+        z = _deviations(complete, moments, _root_of_squares(moments, rows.extremes))(slice(None))
+        variances, across_rows = np.linalg.eigh(z @ z.T)
+        basis = z.T @ divide(across_rows, np.sqrt(np.maximum(variances, 0)))
+        return self._build(moments, rows.extremes, variances, basis)
+
+    def _build(
+        self, moments: Moments, extremes: Extremes, variances: np.ndarray, basis: np.ndarray
+    ) -> Whitened:
+        variances, basis = variances[::-1], basis[:, ::-1]
+        scale, half_scale = scale_fields(moments.deviation() / 2, extremes.constant)
+        # A direction is null if rounding, of the inputs or of the solver, explains its variance.
+        spacing = extremes.resolution * np.hypot(moments.mean.value / scale, 1)
+        noise = np.minimum(spacing, _MOST_NOISE**0.5) ** 2 @ basis**2
+        real = variances > noise + 4 * len(basis) * np.finfo(float).eps * variances[0]
+        gains = divide(1.0 * real, np.sqrt(np.where(real, variances, 0)))
+        # The first large entry sets the sign: the very largest is often a tie.
+        size = abs(basis)
+        leading = (size >= size.max(0) * (1 - 1e-4)).argmax(0)
+        basis = basis * (real * np.sign(basis[leading, np.arange(len(gains))]))
+        return Whitened(moments.mean, scale, half_scale, basis, gains[None], self.method)
+
+
+def _complete(rows: Rows) -> Rows:
+    x = rows.offsets
+    if not np.isnan(x.min(initial=0)):
+        return rows
+    keep = ~np.isnan(x).any(1)
+    weights = None if rows.weights is None else rows.weights[keep]
+    return dataclasses.replace(rows, offsets=x[keep], weights=weights)
+
+
+def _root_of_squares(moments: Moments, extremes: Extremes) -> np.ndarray:
+    """The length of each centred column; zero for a constant one."""
+    if not moments.count.value.any():
+        raise ValueError(
+            "whiten needs complete rows, but every row has a missing value. "
+            "Fill them first, as in chain(impute(), whiten())."
+        )
+    return np.where(extremes.constant, 0, np.sqrt(moments.squares.value) * moments.unit)
+
+
+def _deviations(rows: Rows, moments: Moments, unit: np.ndarray) -> Callable[[slice], np.ndarray]:
+    """Gives the weighted deviations of some rows from the mean, in `unit`; zero where that is."""
+    mean = moments.mean if rows.origin is None else moments.mean.plus(-rows.origin)
+    size = np.where(unit > 0, unit, 1)
+    standardize = Affine(mean, size, size / 2).standardizer(np.empty(0))
+    constant = np.flatnonzero(unit == 0)
+
+    def deviations(block: slice) -> np.ndarray:
+        z = standardize(rows.offsets[block])
+        z[:, constant] = 0
+        return z if rows.weights is None else z * np.sqrt(rows.weights[block, None])
+
+    return deviations
+
+
+def whiten(method: str = "pca") -> Whiten:
+    """Standardises, then makes the columns uncorrelated with variance 1.
+
+    `"pca"` gives the principal components, largest first. `"zca"` rotates them back, so each
+    output stays close to its own column. Directions with no variance come out as zero.
+
+    >>> import numpy as np, scalefx as sfx
+    >>> x = np.array([[0.0, 1.0], [1.0, 30.0], [2.0, 20.0], [3.0, 70.0]])
+    >>> z = sfx.apply(sfx.whiten().fit(x), x)
+    >>> np.allclose(z.T @ z / 4, np.eye(2))
+    True
+    """
+    check_choice("method", method, ("pca", "zca"))
+    return Whiten(method)
