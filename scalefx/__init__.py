@@ -8,3 +8,4 @@ from scalefx.models import *
 from scalefx.perceptron import *
 from scalefx.scalers import *
 from scalefx.storage import *
+from scalefx.training import *

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import jax
 import jax.numpy as jnp
 
-__all__ = ["Model", "linear", "mlp"]
+__all__ = ["Model", "StatefulModel", "linear", "mlp"]
 
 Params = Any
 Layers = list[dict[str, jax.Array]]
@@ -42,6 +42,19 @@ class Model:
 
 
 @dataclasses.dataclass(frozen=True)
+class StatefulModel:
+    """A model with dropout, or with state that the optimiser never touches, as in batch norm.
+
+    `init(key, x)` returns `(params, state)`. `apply(params, state, x, key, training)` returns
+    `(outputs, state)`. Each update gets a fresh key and `training=True`; scoring gets
+    `training=False`, and the state that it returns is dropped.
+    """
+
+    init: Callable[[jax.Array, jax.Array], tuple[Params, Any]]
+    apply: Callable[[Params, Any, jax.Array, jax.Array, bool], tuple[jax.Array, Any]]
+
+
+@dataclasses.dataclass(frozen=True)
 class Dense:
     """Fully connected layers. Equal settings compare equal, so they share compiled code."""
 
@@ -59,19 +72,29 @@ class Dense:
     def init(self, key: jax.Array, x: jax.Array) -> Layers:
         """Draws weights and biases uniformly within 1 / sqrt(inputs) of zero."""
         widths = (math.prod(x.shape[1:]), *self.hidden, self.outputs)
-        layers = []
-        for index, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
-            draws = jax.random.uniform(jax.random.fold_in(key, index), (inputs + 1, outputs))
-            draws = (2 * draws - 1) / math.sqrt(inputs)
-            layers.append({"w": draws[:-1], "b": draws[-1]})
-        return layers
+        shapes = [(inputs + 1, outputs) for inputs, outputs in itertools.pairwise(widths)]
+        ends = list(itertools.accumulate(map(math.prod, shapes)))
+        # One draw serves every layer, because each draw is slow to compile.
+        draws = jnp.split(jax.random.uniform(key, (ends[-1],), minval=-1), ends[:-1])
+        blocks = [
+            draw.reshape(shape) / math.sqrt(shape[0] - 1)
+            for draw, shape in zip(draws, shapes, strict=True)
+        ]
+        return [{"w": block[:-1], "b": block[-1]} for block in blocks]
 
     def apply(self, params: Layers, x: jax.Array) -> jax.Array:
         """Returns rows by outputs. Images are flattened."""
-        h = jnp.reshape(x, (len(x), -1))
-        for layer in params[:-1]:
-            h = self.activation(h @ layer["w"] + layer["b"])
-        return h @ params[-1]["w"] + params[-1]["b"]
+        # With rows along the last axis, narrow layers still fill the vector registers.
+        h = jnp.reshape(x, (len(x), -1)).T
+        if len(h) != len(params[0]["w"]):
+            raise ValueError(
+                f"params expect {len(params[0]['w'])} columns but x has {len(h)}; "
+                "pass rows of the width that the params were made for."
+            )
+        for depth, layer in enumerate(params):
+            h = self.activation(h.T).T if depth else h
+            h = layer["w"].T @ h + layer["b"][:, None]
+        return h.T
 
 
 def linear(outputs: int = 1) -> Dense:

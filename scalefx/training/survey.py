@@ -1,0 +1,87 @@
+"""What tracing a model once reveals: the shape of its outputs and the cost of a step."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from scalefx.models import ModelLike, Params, StatefulModel
+from scalefx.training.keyed import Keyed
+from scalefx.training.loop import forward, initial_state
+
+Shape = jax.ShapeDtypeStruct
+_CONVOLUTION_COST = 20  # over that of a dense layer with as many outputs, roughly
+
+
+@dataclasses.dataclass(frozen=True)
+class Survey:
+    """Sizes for one run on one batch."""
+
+    outputs: tuple[int, ...]  # of one row
+    rows: int
+    weights: int
+    activations: int
+
+    @property
+    def step_seconds(self) -> float:
+        """A rough time for one step on one CPU core. Only plans depend on it."""
+        return 2.5e-11 * self.rows * self.weights + 1e-10 * self.activations + 3e-10 * self.weights
+
+
+def shapes_of(tree: Any) -> Any:
+    """A pytree of arrays as shapes and types."""
+    return jax.tree.map(lambda leaf: Shape(np.shape(leaf), jax.numpy.result_type(leaf)), tree)
+
+
+def survey(model: ModelLike, x: np.ndarray, batch_size: int | None, params: Params) -> Survey:
+    """Traces the model on a batch of `x`, compiling nothing, and refuses one that cannot run."""
+    if not (callable(getattr(model, "init", None)) and callable(getattr(model, "apply", None))):
+        raise ValueError(
+            f"model must have init(key, x) and apply(params, x), got {model!r}; "
+            "pass, for example, mlp([32]) or Model(init, apply)."
+        )
+    batch = Shape((batch_size or len(x), *x.shape[1:]), x.dtype)
+    return _survey(Keyed(model), batch, Keyed(shapes_of(params)))
+
+
+@functools.lru_cache(maxsize=256)
+def _survey(keyed: Keyed[ModelLike], batch: Shape, given: Keyed[Params]) -> Survey:
+    model = keyed.value
+    start = functools.partial(initial_state, model)
+    try:
+        state = jax.eval_shape(start, Shape((), np.uint32), batch, given.value)
+        _refuse_hidden_state(model, state.params)
+        scoring = jax.make_jaxpr(lambda s, x: forward(model, s, x)[0], return_shape=True)
+        program, outputs = scoring(state, batch)
+    except TypeError as error:
+        raise ValueError(
+            f"The model cannot run on x of shape {batch.shape}: {error} Check that the width of "
+            "x, after scaling, is the one that the model and any params= expect."
+        ) from error
+    if not isinstance(outputs, Shape) or outputs.shape[:1] != batch.shape[:1]:
+        raise ValueError(
+            f"model.apply must return one array with a row for each of {batch.shape[0]} rows of "
+            f"x, got {outputs}. A model that also returns state is a StatefulModel."
+        )
+    activations = sum(
+        math.prod(getattr(result.aval, "shape", ()))
+        * (_CONVOLUTION_COST if equation.primitive.name.startswith("conv_") else 1)
+        for equation in program.eqns
+        if equation.primitive.name not in ("transpose", "reshape", "squeeze")
+        for result in equation.outvars
+    )
+    weights = sum(leaf.size for leaf in jax.tree.leaves(state.params))
+    return Survey(outputs.shape[1:], batch.shape[0], weights, activations)
+
+
+def _refuse_hidden_state(model: ModelLike, params: Params) -> None:
+    is_flax = isinstance(params, Mapping) and "params" in params
+    if is_flax and "batch_stats" in params and not isinstance(model, StatefulModel):
+        raise ValueError(
+            "model.init returned batch_stats, which an optimiser must not train. "
+            "Wrap the module in a StatefulModel."
+        )

@@ -1,0 +1,76 @@
+"""Reads targets as the model and the loss need them, and tells what kind of task they are."""
+
+from typing import Literal
+
+import numpy as np
+import optax
+
+from scalefx import losses
+from scalefx.base.checks import listing
+from scalefx.losses import Loss
+from scalefx.training.inputs import as_finite_floats
+
+Task = Literal["regression", "binary", "classes", "one-hot", "other"]
+
+_LOGISTIC = (losses.binary_cross_entropy, optax.sigmoid_binary_cross_entropy)
+_SOFTMAX = (losses.cross_entropy, optax.softmax_cross_entropy_with_integer_labels)
+_REAL_VALUED = (losses.squared_error, optax.squared_error, optax.l2_loss, optax.huber_loss)
+
+
+def task_of(loss: Loss, outputs: tuple[int, ...], y: np.ndarray) -> Task:
+    """The kind of task, from the loss, the shape of one row's outputs and the training targets."""
+    if not callable(loss):
+        raise ValueError(f"loss must be a function of (outputs, targets), got {loss!r}.")
+    matched = _without_ones(outputs) == _without_ones(y.shape[1:])
+    labelled = bool(outputs) and _without_ones(outputs[:-1]) == _without_ones(y.shape[1:])
+    if loss in _SOFTMAX:
+        if not labelled or outputs[-1] < 2:
+            raise ValueError(
+                f"cross_entropy needs one label a row in y and one output a class, got y of shape "
+                f"{y.shape} and outputs of shape {outputs} a row. Set the model's outputs= to the "
+                "number of classes; argmax undoes one-hot labels."
+            )
+        return "classes"
+    if not matched:
+        if loss in _LOGISTIC + _REAL_VALUED:
+            raise ValueError(
+                f"The model has outputs of shape {outputs} a row but y has shape {y.shape}; set "
+                "the model's outputs= to the number of columns in y."
+            )
+        return "classes" if labelled and y.dtype.kind in "biu" else "other"
+    if loss in _LOGISTIC:
+        return "binary"
+    if not (np.all((y == 0) | (y == 1)) or np.all(abs(y) == 1)):
+        return "regression"
+    is_one_hot = y.ndim == 2 and y.shape[1] > 1 and np.all(y.sum(axis=1) == 1)
+    return "one-hot" if is_one_hot else "binary"
+
+
+def as_targets(
+    argument: str, y: np.ndarray, loss: Loss, outputs: tuple[int, ...], task: Task
+) -> np.ndarray:
+    """Targets as the loss gets them: int32 labels or floats, checked against the model."""
+    subject = f"y in {argument}"
+    floats = as_finite_floats(subject, y)
+    if task == "classes":
+        wrong = (floats < 0) | (floats >= outputs[-1]) | (floats % 1 != 0)
+        if wrong.any():
+            raise ValueError(
+                f"{subject} has labels {listing(np.unique(y[wrong]).tolist())}, outside the "
+                f"model's {outputs[-1]} classes (0 to {outputs[-1] - 1}). Number the classes from "
+                "0 and give the model one output each; pass floats if these are not labels."
+            )
+        return y.astype(np.int32).reshape(len(y), *outputs[:-1])
+    if loss in _LOGISTIC and (wrong := (floats < 0) | (floats > 1)).any():
+        raise ValueError(
+            f"{subject} has labels {listing(np.unique(y[wrong]).tolist())}, outside the two "
+            "classes 0 and 1. Recode them, or use cross_entropy with one output a class."
+        )
+    # A user's loss may index by its labels. Any other arithmetic on integers could wrap.
+    if task == "binary" and y.dtype.kind in "iu" and loss not in _LOGISTIC + _REAL_VALUED:
+        return y.astype(np.int32) if np.all(abs(floats) <= 1) else floats
+    return floats
+
+
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
