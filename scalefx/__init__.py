@@ -8,4 +8,5 @@ from scalefx.models import *
 from scalefx.perceptron import *
 from scalefx.scalers import *
 from scalefx.storage import *
+from scalefx.sweeps import *
 from scalefx.training import *

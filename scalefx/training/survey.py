@@ -23,6 +23,7 @@ class Survey:
 
     outputs: tuple[int, ...]  # of one row
     rows: int
+    params: Params  # as shapes
     weights: int
     activations: int
 
@@ -75,7 +76,7 @@ def _survey(keyed: Keyed[ModelLike], batch: Shape, given: Keyed[Params]) -> Surv
         for result in equation.outvars
     )
     weights = sum(leaf.size for leaf in jax.tree.leaves(state.params))
-    return Survey(outputs.shape[1:], batch.shape[0], weights, activations)
+    return Survey(outputs.shape[1:], batch.shape[0], state.params, weights, activations)
 
 
 def _refuse_hidden_state(model: ModelLike, params: Params) -> None:

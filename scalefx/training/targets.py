@@ -10,11 +10,11 @@ from scalefx.base.checks import listing
 from scalefx.losses import Loss
 from scalefx.training.inputs import as_finite_floats
 
-Task = Literal["regression", "binary", "classes", "one-hot", "other"]
+Task = Literal["regression", "binary", "signs", "classes", "one-hot", "other"]
 
-_LOGISTIC = (losses.binary_cross_entropy, optax.sigmoid_binary_cross_entropy)
-_SOFTMAX = (losses.cross_entropy, optax.softmax_cross_entropy_with_integer_labels)
-_REAL_VALUED = (losses.squared_error, optax.squared_error, optax.l2_loss, optax.huber_loss)
+LOGISTIC = (losses.binary_cross_entropy, optax.sigmoid_binary_cross_entropy)
+SOFTMAX = (losses.cross_entropy, optax.softmax_cross_entropy_with_integer_labels)
+SQUARED = (losses.squared_error, optax.squared_error)
 
 
 def task_of(loss: Loss, outputs: tuple[int, ...], y: np.ndarray) -> Task:
@@ -23,7 +23,7 @@ def task_of(loss: Loss, outputs: tuple[int, ...], y: np.ndarray) -> Task:
         raise ValueError(f"loss must be a function of (outputs, targets), got {loss!r}.")
     matched = _without_ones(outputs) == _without_ones(y.shape[1:])
     labelled = bool(outputs) and _without_ones(outputs[:-1]) == _without_ones(y.shape[1:])
-    if loss in _SOFTMAX:
+    if loss in SOFTMAX:
         if not labelled or outputs[-1] < 2:
             raise ValueError(
                 f"cross_entropy needs one label a row in y and one output a class, got y of shape "
@@ -32,16 +32,16 @@ def task_of(loss: Loss, outputs: tuple[int, ...], y: np.ndarray) -> Task:
             )
         return "classes"
     if not matched:
-        if loss in _LOGISTIC + _REAL_VALUED:
+        if loss in LOGISTIC + SQUARED:
             raise ValueError(
                 f"The model has outputs of shape {outputs} a row but y has shape {y.shape}; set "
                 "the model's outputs= to the number of columns in y."
             )
         return "classes" if labelled and y.dtype.kind in "biu" else "other"
-    if loss in _LOGISTIC:
+    if loss in LOGISTIC:
         return "binary"
-    if not (np.all((y == 0) | (y == 1)) or np.all(abs(y) == 1)):
-        return "regression"
+    if not np.all((y == 0) | (y == 1)):
+        return "signs" if np.all(abs(y) == 1) else "regression"
     is_one_hot = y.ndim == 2 and y.shape[1] > 1 and np.all(y.sum(axis=1) == 1)
     return "one-hot" if is_one_hot else "binary"
 
@@ -61,13 +61,13 @@ def as_targets(
                 "0 and give the model one output each; pass floats if these are not labels."
             )
         return y.astype(np.int32).reshape(len(y), *outputs[:-1])
-    if loss in _LOGISTIC and (wrong := (floats < 0) | (floats > 1)).any():
+    if loss in LOGISTIC and (wrong := (floats < 0) | (floats > 1)).any():
         raise ValueError(
             f"{subject} has labels {listing(np.unique(y[wrong]).tolist())}, outside the two "
             "classes 0 and 1. Recode them, or use cross_entropy with one output a class."
         )
     # A user's loss may index by its labels. Any other arithmetic on integers could wrap.
-    if task == "binary" and y.dtype.kind in "iu" and loss not in _LOGISTIC + _REAL_VALUED:
+    if task == "binary" and y.dtype.kind in "iu" and loss not in LOGISTIC + SQUARED:
         return y.astype(np.int32) if np.all(abs(floats) <= 1) else floats
     return floats
 

@@ -1,0 +1,152 @@
+"""Trains one job, a short span of steps at a time, and retires its runs as they turn to NaN."""
+
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from scalefx.sweeps.planning import Job, groups_of
+from scalefx.sweeps.program import MOST_STOPS, Placed, Span
+from scalefx.sweeps.request import RATE, SCALER, SEED, Request
+from scalefx.sweeps.tiles import pack
+from scalefx.training.batches import Batches
+from scalefx.training.loop import first_pace, paced
+
+_FIRST_LOOK = 1 / 32  # of the steps: most runs that blow up have done so by then
+
+
+class Training:
+    """A job under way. Where its spans begin and end changes no result."""
+
+    def __init__(self, job: Job, request: Request, placed: Placed) -> None:
+        self._job, self._request, self._placed = job, request, placed
+        self._program, self._tile = job.family.program, job.family.program.spec.tile
+        self._groups = groups_of(job.runs, request)
+        self._sources = np.searchsorted(job.stack, job.runs[:, SCALER]).astype(np.int32)
+        self._splits = list(request.y)
+        self._batches: dict[int | None, Batches] = {}
+        self._live = np.ones(len(job.runs), bool)
+        self._tiles = self._packed(np.arange(len(job.runs)))
+        self._states = [self._start(tile) for tile in self._tiles]
+        first_look = max(8, int(request.steps * _FIRST_LOOK))
+        self._pace = min(first_look, first_pace(job.family.step_seconds))
+        self.step = 0
+        self.scores = request.blank_scores(len(job.runs))
+
+    @property
+    def unfinished(self) -> bool:
+        return self.step < self._request.steps and bool(self._live.any())
+
+    def advance(self, interrupted: Any) -> None:
+        """Takes every tile through the next span, unless the event `interrupted` is set."""
+        if self.step == 0 and "train" in self._program.score:
+            self._score_start()
+        span, checkpoints = self._next_span()
+        end = int(span.stops[span.count])
+        watched = [self._splits.index(split) for split in self._request.watched]
+        orders: dict[tuple[int | None, ...], np.ndarray] = {}
+        started = time.perf_counter()
+        for index, tile in enumerate(self._tiles):
+            if interrupted.is_set():
+                raise InterruptedError
+            group = self._tile_sources(tile), self._order(tile, end, orders)
+            self._states[index], scores, dead = self._program.advance(
+                self._states[index], group, (self._placed, span)
+            )
+            scored = np.asarray(scores)[:, : span.scored]
+            for position, split in enumerate(watched):
+                self.scores[tile, split, checkpoints] = scored[:, :, position]
+            self._live[tile] = ~np.asarray(dead)
+        self._pace = paced(end - self.step, (time.perf_counter() - started) / len(self._tiles))
+        self.step = end
+        if self.unfinished:
+            self._retire()
+        else:
+            self._score_end()
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that `restore` needs, as NumPy arrays."""
+        state = jax.tree.leaves(self._state_by_run())
+        return {"step": self.step, "scores": self.scores, "live": self._live, "state": state}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.step, self.scores, self._live = snapshot["step"], snapshot["scores"], snapshot["live"]
+        self._regroup(jax.tree.structure(self._states[0]).unflatten(snapshot["state"]))
+
+    def _packed(self, runs: np.ndarray) -> np.ndarray:
+        return runs[pack(self._groups[runs], self._tile)]
+
+    def _tile_sources(self, tile: np.ndarray) -> np.ndarray:
+        return self._sources[tile[:: self._tile.lanes]]
+
+    def _start(self, tile: np.ndarray) -> Any:
+        runs, request = self._job.runs[tile], self._request
+        seeds = request.seeds[runs[:, SEED]].astype(np.uint32)
+        rates = request.rates[runs[:, RATE]].astype(self._placed.rows["train"].x.dtype)
+        return self._program.start((seeds, rates), self._tile_sources(tile), self._placed)
+
+    def _next_span(self) -> tuple[Span, slice]:
+        """The next call's stops, and the checkpoints among them."""
+        spec, checkpoints = self._program.spec, self._request.checkpoints
+        length = min(self._pace, spec.most_steps) if spec.batch_size else self._pace
+        end = min(self._request.steps, self.step + max(length, spec.stride))
+        first, last = np.searchsorted(checkpoints, [self.step, end], side="right")
+        first = first if self.step else 0
+        last = min(last, first + MOST_STOPS)
+        stops = [self.step, *checkpoints[first:last]]
+        if len(stops) <= MOST_STOPS and stops[-1] < end:
+            stops.append(end)
+        padded = np.zeros(MOST_STOPS + 1, np.int32)
+        padded[: len(stops)] = stops
+        return Span(padded, np.int32(len(stops) - 1), np.int32(last - first)), slice(first, last)
+
+    def _order(self, tile: np.ndarray, end: int, known: dict[Any, np.ndarray]) -> np.ndarray | None:
+        """The rows that each group of a tile trains on, from now until step `end`."""
+        request, spec = self._request, self._program.spec
+        if request.batch_size is None:
+            return None
+        seeds = request.seeds[self._job.runs[tile[:: self._tile.lanes], SEED]].tolist()
+        seeds = tuple(seeds if request.shuffle else [None] * len(seeds))
+        if seeds not in known:
+            known.clear()  # tiles with the same seeds are neighbours
+            known[seeds] = np.zeros((len(seeds), spec.most_steps, request.batch_size), np.int32)
+            for table, seed in zip(known[seeds], seeds, strict=True):
+                if seed not in self._batches:
+                    self._batches[seed] = Batches(len(request.y["train"]), table.shape[1], seed)
+                self._batches[seed].fill(table, self.step, end)
+        return known[seeds]
+
+    def _score(self, split: str, tile: np.ndarray, state: Any) -> np.ndarray:
+        return np.asarray(self._program.score[split](state, self._tile_sources(tile), self._placed))
+
+    def _score_start(self) -> None:
+        """Runs that differ only in their rate start alike, so one of each is scored."""
+        runs = self._job.runs
+        labels = runs[:, SCALER] * len(self._request.seeds) + runs[:, SEED]
+        _, distinct, twin = np.unique(labels, return_index=True, return_inverse=True)
+        starts = self.scores[:, self._splits.index("train"), 0]
+        for tile in self._packed(np.sort(distinct)):
+            starts[tile] = self._score("train", tile, self._start(tile))
+        starts[:] = starts[distinct[twin]]
+
+    def _score_end(self) -> None:
+        for tile, state in zip(self._tiles, self._states, strict=True):
+            for split in self._program.score if self._live[tile].any() else ():
+                self.scores[tile, self._splits.index(split), -1] = self._score(split, tile, state)
+        self.scores[~self._live, :, -1] = np.nan
+
+    def _retire(self) -> None:
+        if self._live.all() or len(self._packed(np.flatnonzero(self._live))) == len(self._tiles):
+            return
+        self._regroup(self._state_by_run())
+
+    def _state_by_run(self) -> Any:
+        """The state on the host, a line for each run; that of a retired run is arbitrary."""
+        position = np.zeros(len(self._live), int)
+        position[self._tiles.ravel()] = np.arange(self._tiles.size)
+        return jax.tree.map(lambda *tiles: np.concatenate(tiles)[position], *self._states)
+
+    def _regroup(self, state: Any) -> None:
+        self._tiles = self._packed(np.flatnonzero(self._live))
+        self._states = [jax.tree.map(lambda a, t=tile: a[t], state) for tile in self._tiles]

@@ -1,0 +1,185 @@
+"""Divides runs into jobs whose tiles fit in memory."""
+
+import collections
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from scalefx.sweeps.hardware import Hardware, refuse_beyond
+from scalefx.sweeps.program import Placed, Program, Spec, bytes_of, compiled, shardings
+from scalefx.sweeps.rates import WAVE
+from scalefx.sweeps.request import RATE, SCALER, SEED, Request
+from scalefx.sweeps.scoring import Rows, capacity, window_on
+from scalefx.sweeps.tiles import Tile, Workload, cached_tile, pack, wide_tile
+from scalefx.training.keyed import Keyed
+from scalefx.training.loop import stride_on
+from scalefx.training.survey import Shape, shapes_of
+
+Stack = tuple[int, ...]  # scalers whose rows lie together on the devices
+
+_JOBS_A_WORKER = 4  # enough to even out their ends
+_MOST_TILES_A_JOB = 16
+_MOST_STATE_A_JOB = 2**27
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """How the runs of scalers with rows of one shape are trained."""
+
+    program: Program
+    stacks: list[Stack]
+    workers: int
+    step_seconds: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    """A few tiles that one worker trains in step, so that their live runs can be regrouped."""
+
+    family: Family
+    stack: Stack
+    runs: np.ndarray  # sorted by group
+
+
+def in_order(runs: np.ndarray, request: Request) -> np.ndarray:
+    """Runs sorted by group and, within one, by rate: neighbours tend to diverge together."""
+    rates = request.rates[runs[:, RATE]]
+    return runs[np.lexsort((runs[:, SEED], rates, groups_of(runs, request)))]
+
+
+def groups_of(runs: np.ndarray, request: Request) -> np.ndarray:
+    """Equal labels for the runs that train on the same batches."""
+    return runs[:, SCALER] * len(request.seeds) + runs[:, SEED] * request.shuffled
+
+
+class Planner:
+    """Plans each shape of rows once, so that later waves of a rate search compile nothing."""
+
+    def __init__(self, request: Request, hardware: Hardware) -> None:
+        self._request, self._hardware = request, hardware
+        self._families: dict[tuple[int, ...], Family] = {}
+        self._scalers = collections.defaultdict(list)
+        for index, arm in enumerate(request.arms):
+            self._scalers[arm.x["train"].shape].append(index)
+
+    def jobs(self, runs: np.ndarray) -> list[Job]:
+        """Jobs for runs that are `in_order`."""
+        jobs = []
+        for shape, scalers in self._scalers.items():
+            if np.isin(runs[:, SCALER], scalers).any():
+                if shape not in self._families:
+                    self._families[shape] = self._fit(scalers, runs)
+                jobs += self._divide(self._families[shape], runs)
+        return jobs
+
+    def place(self, stack: Stack) -> Placed:
+        """Copies the rows of some scalers to the devices."""
+        request, rows = self._request, {}
+        for split, room in self._shapes(stack).rows.items():
+            x, y = np.zeros(room.x.shape, room.x.dtype), np.zeros(room.y.shape, room.y.dtype)
+            count = len(request.y[split])
+            np.stack([request.arms[scaler].x[split] for scaler in stack], out=x[:, :count])
+            y[:count] = request.y[split]
+            rows[split] = Rows(x, y, np.int32(count))
+        return jax.device_put(Placed(rows, request.params), shardings(self._hardware.devices)[1])
+
+    def _divide(self, family: Family, runs: np.ndarray) -> list[Job]:
+        packed = [
+            (stack, mine, pack(groups_of(mine, self._request), family.program.spec.tile))
+            for stack, mine in _by_stack(runs, family.stacks)
+        ]
+        even = math.ceil(sum(len(tiles) for *_, tiles in packed) / family.workers / _JOBS_A_WORKER)
+        roomy = _MOST_STATE_A_JOB // family.program.state_bytes
+        length = 1 if self._hardware.plan == "wide" else max(1, min(even, roomy, _MOST_TILES_A_JOB))
+        return [
+            Job(family, stack, mine[part.min() : part.max() + 1])
+            for stack, mine, tiles in packed
+            for part in np.array_split(tiles, math.ceil(len(tiles) / length))
+        ]
+
+    def _fit(self, scalers: list[int], runs: np.ndarray) -> Family:
+        """Starts from an estimate, then narrows the tile until its compiled needs fit."""
+        request, hardware = self._request, self._hardware
+        arm, devices = request.arms[scalers[0]], len(hardware.devices)
+        stacks: list[Stack] = [tuple(scalers)]
+        if hardware.plan == "tiled" or bytes_of(self._shapes(stacks[0])) > hardware.memory / 2:
+            stacks = [(scaler,) for scaler in scalers]
+        placed = self._shapes(stacks[0])
+        groups = [groups_of(mine, request) for _, mine in _by_stack(runs, stacks)]
+        work = Workload(
+            [np.unique_counts(labels).counts for labels in groups],
+            arm.survey,
+            arm.survey.rows * arm.x["train"][0].size,
+            request.steps,
+        )
+        shared = bytes_of(placed)
+        each = 3 * bytes_of(arm.survey.params) + arm.survey.activations // 2  # at the least
+        runs_a_device = 1
+        need = shared + each
+        while True:
+            refuse_beyond(
+                hardware.memory,
+                need if runs_a_device == 1 else 0,
+                f"The rows of scaler {request.names[scalers[0]]!r} and a single run",
+                "Lower batch_size, the model's size or the number of rows, or raise max_memory.",
+            )
+            workers = max(1, min(hardware.workers, hardware.memory // (shared + each)))
+            tile = self._tile(work, max(1, (hardware.memory // workers - shared) // each), workers)
+            program = compiled(self._spec(placed, tile))
+            runs_a_device, need = tile.size // devices, program.peak_bytes
+            if need * workers <= hardware.memory:
+                step_seconds = work.step_seconds(tile) / devices
+                return Family(program, stacks, workers, step_seconds)
+            each = max(each + 1, math.ceil((need - shared) / runs_a_device))
+
+    def _tile(self, work: Workload, most_runs: int, workers: int) -> Tile:
+        request, devices = self._request, len(self._hardware.devices)
+        if self._hardware.plan == "wide":
+            return wide_tile(work, most_runs, devices)
+        # Shuffled runs share batches only across rates, and few sweeps have over 16 of those.
+        lanes = WAVE if request.searching else 16 if request.shuffled else 64
+        return cached_tile(work, most_runs, lanes, devices, workers, not request.searching)
+
+    def _shapes(self, stack: Stack) -> Placed:
+        request, rows = self._request, {}
+        window = window_on(self._hardware.devices[0])
+        for split, y in request.y.items():
+            x = request.arms[stack[0]].x[split]
+            is_one_batch = split == "train" and request.batch_size is None
+            room = len(y) if is_one_batch else capacity(len(y), window)
+            rows[split] = Rows(
+                Shape((len(stack), room, *x.shape[1:]), x.dtype),
+                Shape((room, *y.shape[1:]), y.dtype),
+                Shape((), np.int32),
+            )
+        return Placed(rows, shapes_of(request.params))
+
+    def _spec(self, placed: Any, tile: Tile) -> Spec:
+        request, devices = self._request, self._hardware.devices
+        return Spec(
+            Keyed((request.model, request.loss, request.optimizer)),
+            request.task,
+            Keyed(placed),
+            request.watched,
+            request.batch_size,
+            tile,
+            devices,
+            window_on(devices[0]),
+            stride_on(devices[0]),
+            tuple(jax.config.values[name] for name in _TRACING_SETTINGS),
+        )
+
+
+_TRACING_SETTINGS = (
+    "jax_default_matmul_precision",
+    "jax_default_prng_impl",
+    "jax_threefry_partitionable",
+)
+
+
+def _by_stack(runs: np.ndarray, stacks: list[Stack]) -> list[tuple[Stack, np.ndarray]]:
+    shares = ((stack, runs[np.isin(runs[:, SCALER], stack)]) for stack in stacks)
+    return [(stack, mine) for stack, mine in shares if len(mine)]

@@ -1,0 +1,81 @@
+"""Runs jobs on worker threads, with a progress bar, resumption and a prompt end on Ctrl-C."""
+
+import functools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import jax
+import numpy as np
+
+from scalefx.sweeps import hosts
+from scalefx.sweeps.hardware import Hardware
+from scalefx.sweeps.jobs import Training
+from scalefx.sweeps.planning import Job, Planner, in_order
+from scalefx.sweeps.progress import Progress
+from scalefx.sweeps.request import Request
+from scalefx.sweeps.resume import Folder
+
+SNAPSHOT_SECONDS = 10.0
+
+
+class Runner:
+    """Fills `scores`, by scaler, rate and seed, for whichever runs it is asked for."""
+
+    def __init__(
+        self, request: Request, hardware: Hardware, folder: Folder | None, progress: Progress
+    ) -> None:
+        self._request, self._hardware = request, hardware
+        self._folder, self._progress = folder, progress
+        self._planner = Planner(request, hardware)
+        self._placing, self._interrupted = threading.Lock(), threading.Event()
+        self._placed = functools.lru_cache(hardware.workers)(self._planner.place)
+        shape = len(request.arms), len(request.rates), len(request.seeds)
+        self.scores = request.blank_scores(*shape)
+        self.asked, self._stored = np.zeros(shape, bool), np.zeros(shape, bool)
+        for runs, scores in folder.finished() if folder else ():
+            self.scores[*runs.T], self._stored[*runs.T] = scores, True
+
+    def run(self, wanted: np.ndarray) -> None:
+        """Runs every seed of the cells marked in `wanted`, which is scalers by rates."""
+        runs = np.argwhere(wanted[:, :, None] & ~self.asked)
+        shares = hosts.shares(in_order(runs, self._request), self._hardware.hosts)
+        # Planning as if nothing were stored gives a resumed sweep the same tiles.
+        jobs = self._planner.jobs(shares[jax.process_index()])
+        jobs = [job for job in jobs if not self._stored[*job.runs.T].all()]
+        self._progress.expect(sum(len(job.runs) for job in jobs) * self._request.steps)
+        if jobs:
+            self._run_jobs(jobs)
+        hosts.exchange(self.scores, shares, self._hardware.hosts)
+        self.asked[*runs.T] = True
+
+    def _run_jobs(self, jobs: list[Job]) -> None:
+        wide_types = jax.config.jax_enable_x64  # a setting of the thread, like any of JAX's
+        with ThreadPoolExecutor(min(job.family.workers for job in jobs)) as pool:
+            try:
+                for future in as_completed([pool.submit(self._work, j, wide_types) for j in jobs]):
+                    future.result()
+            except BaseException:
+                self._interrupted.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+
+    def _work(self, job: Job, wide_types: bool) -> None:
+        with jax.enable_x64(wide_types):
+            with self._placing:
+                placed = self._placed(job.stack)
+            training = Training(job, self._request, placed)
+            if self._folder and (snapshot := self._folder.snapshot(job.runs)):
+                training.restore(snapshot)
+            shown, saved = 0, time.monotonic()
+            while training.unfinished:
+                if self._folder and training.step and time.monotonic() > saved + SNAPSHOT_SECONDS:
+                    self._folder.store_snapshot(job.runs, training.snapshot())
+                    saved = time.monotonic()
+                training.advance(self._interrupted)
+                reached = training.step if training.unfinished else self._request.steps
+                self._progress.add(len(job.runs) * (reached - shown))
+                shown = reached
+        self.scores[*job.runs.T] = training.scores
+        if self._folder:
+            self._folder.store_finished(job.runs, training.scores)
