@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -62,13 +62,6 @@ class Dense:
     outputs: int
     activation: Callable[[jax.Array], jax.Array]
 
-    def __post_init__(self) -> None:
-        if not all(isinstance(n, numbers.Integral) and n > 0 for n in (*self.hidden, self.outputs)):
-            raise ValueError(
-                f"hidden and outputs must be positive whole numbers, got hidden={self.hidden} "
-                f"and outputs={self.outputs!r}; for example mlp([64, 64], outputs=10)."
-            )
-
     def init(self, key: jax.Array, x: jax.Array) -> Layers:
         """Draws weights and biases uniformly within 1 / sqrt(inputs) of zero."""
         widths = (math.prod(x.shape[1:]), *self.hidden, self.outputs)
@@ -108,4 +101,10 @@ def mlp(
     activation: Callable[[jax.Array], jax.Array] = jax.nn.relu,
 ) -> Dense:
     """A multilayer perceptron with the given hidden widths and a linear last layer."""
-    return Dense(tuple(hidden), outputs, activation)
+    widths = (*hidden, outputs) if isinstance(hidden, Iterable) else (None,)
+    if not all(isinstance(width, numbers.Integral) and width > 0 for width in widths):
+        raise ValueError(
+            f"hidden (a list) and outputs must be positive whole numbers, got {hidden!r} and "
+            f"{outputs!r}; for example mlp([64, 64], outputs=10)."
+        )
+    return Dense(tuple(map(int, hidden)), int(outputs), activation)

@@ -1,0 +1,106 @@
+"""However the runs are tiled, retired or limited in memory, the results are the same."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import scalefx as sfx
+from scalefx.sweeps import jobs, planning, program
+from scalefx.sweeps.tiles import Tile, pack
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(200, 3)) * [1, 3, 1]
+Y = np.sin(X[:, 0]) + X[:, 1] / 3
+MODEL = sfx.mlp([6], activation=jnp.tanh)
+
+
+def sweep(model=MODEL, **options):
+    settings = {"learning_rates": np.logspace(-3, -1.5, 5), "steps": 35, "seeds": 3} | options
+    return sfx.sweep(model, sfx.squared_error, (X, Y), **settings)
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    """The programs that sweeps ask for, in order."""
+    seen = []
+    monkeypatch.setattr(planning, "compiled", lambda s: seen.append(program.compiled(s)) or seen[-1])
+    return seen
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=6), st.integers(1, 4), st.integers(1, 5))
+def test_tiles_hold_every_run_and_never_mix_groups(sizes, groups, lanes):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    lines = pack(labels, Tile(groups, lanes)).reshape(-1, lanes)
+    assert set(lines.ravel()) == set(range(len(labels)))
+    assert (labels[lines] == labels[lines[:, :1]]).all()
+
+
+@pytest.mark.parametrize("batch_size", [None, 32])
+def test_the_accelerator_plan_gives_the_tiled_plans_results(batch_size, programs, monkeypatch):
+    tiled = sweep(batch_size=batch_size, plan="tiled")
+    monkeypatch.setattr(planning, "stride_on", lambda device: 10)
+    wide = sweep(batch_size=batch_size, plan="wide")
+    assert programs[-1].spec.tile.size == 2 * 5 * 3
+    np.testing.assert_allclose(wide.curves, tiled.curves, rtol=1e-5)
+
+
+def test_max_memory_narrows_the_tile_and_changes_no_result(programs):
+    whole = sweep(plan="wide")
+    limit = programs[-1].peak_bytes // 4
+    narrow = sweep(plan="wide", max_memory=limit)
+    assert programs[-1].peak_bytes <= limit
+    np.testing.assert_allclose(narrow.curves, whole.curves, rtol=1e-5)
+    with pytest.raises(ValueError, match=r"a single run need [\d.]+ kB.*Lower batch_size"):
+        sweep(max_memory=1000)
+
+
+def test_scalers_may_differ_in_width():
+    x = np.column_stack([X[:, 0], np.arange(200) % 3])
+    scalers = {"codes": sfx.identity(), "one-hot": sfx.per_column({1: sfx.one_hot()})}
+    y = np.array([0.0, 5.0, 1.0])[np.arange(200) % 3]
+    grid = sfx.sweep(sfx.linear(), sfx.squared_error, (x, y), scalers=scalers, learning_rates=[0.1])
+    assert grid.best("one-hot").loss < 1e-6 < 4 < grid.best("codes").loss
+
+
+def test_retiring_dead_runs_changes_no_survivor(monkeypatch):
+    regrouped, regroup = [], jobs.Training._regroup
+    monkeypatch.setattr(jobs.Training, "_regroup", lambda *a: regrouped.append(regroup(*a)))
+    monkeypatch.setattr(planning, "_JOBS_A_WORKER", 1e-3)
+    # The noise keeps a typed key in the optimiser's state, which must survive regrouping.
+    options = {
+        "model": sfx.linear(),
+        "optimizer": lambda rate: optax.noisy_sgd(rate, 1e-4, key=jax.random.key(0)),
+        "batch_size": 32,
+        "plan": "tiled",
+    }
+    stable, wild = np.logspace(-3, -2, 10), np.logspace(6, 8, 10)
+    mixed = sweep(learning_rates=[*stable, *wild], **options)
+    assert regrouped
+    assert (mixed.curves[:, :10] == sweep(learning_rates=stable, **options).curves).all()
+    assert (mixed.status[:, 10:] == "diverged").all() and np.isfinite(mixed.curves[..., 0]).all()
+
+
+@pytest.mark.parametrize("batch_size", [None, 32])
+def test_the_accelerator_plan_lowers_for_gpus_and_tpus(batch_size, monkeypatch):
+    class Planned(Exception):
+        pass
+
+    def stop(spec):
+        raise Planned(spec)
+
+    monkeypatch.setattr(planning, "compiled", stop)
+    monkeypatch.setattr(planning, "stride_on", lambda device: 10)
+    valid = np.tile(X, (50, 1)), np.tile(Y, 50)
+    with pytest.raises(Planned) as planned:
+        sweep(plan="wide", batch_size=batch_size, optimizer=optax.adam, valid=valid)
+    functions = program.functions(planned.value.args[0])
+    assert set(functions) == {"start", "advance", "train"}
+    for function, arguments in functions.values():
+        with jax.default_matmul_precision("highest"):
+            text = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments).mlir_module()
+        assert "xf32>" in text and "f64>" not in text and "callback" not in text
