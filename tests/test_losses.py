@@ -36,7 +36,9 @@ class TestValues(chex.TestCase):
         expected = -log_softmax(z.astype(float), axis=1)[np.arange(3), y]
         np.testing.assert_allclose(loss(z, y), expected, rtol=1e-6)
         slope = jax.grad(lambda z: loss(z, y).sum())(z)
-        np.testing.assert_allclose(slope, softmax(z.astype(float), axis=1) - np.eye(3)[y], atol=1e-7)
+        np.testing.assert_allclose(
+            slope, softmax(z.astype(float), axis=1) - np.eye(3)[y], atol=1e-7
+        )
 
 
 def test_curvature_is_right_at_zero():

@@ -137,13 +137,17 @@ def batch_order(work, seed):
         return None
     rng, needed = np.random.default_rng(seed), work.steps * work.batch_size
     epochs = [rng.permutation(work.rows) for _ in range(-(-needed // work.rows))]
-    return np.concatenate(epochs)[:needed].astype(np.int32).reshape(CHECKPOINTS, -1, work.batch_size)
+    return (
+        np.concatenate(epochs)[:needed].astype(np.int32).reshape(CHECKPOINTS, -1, work.batch_size)
+    )
 
 
 def check_agreement(work, ours, theirs):
     """The starts are equal. So are the ends, but for the noise of another batch order."""
     np.testing.assert_allclose(ours[0][..., 0], theirs[0][..., 0], rtol=1e-4)
     tolerance = 1e-3 if work.batch_size is None else 0.1
-    for mine, other in zip((ours[0][..., -1], ours[1]), (theirs[0][..., -1], theirs[1]), strict=True):
+    for mine, other in zip(
+        (ours[0][..., -1], ours[1]), (theirs[0][..., -1], theirs[1]), strict=True
+    ):
         assert np.isfinite(mine).all()
         assert np.median(abs(mine / other - 1)) < tolerance

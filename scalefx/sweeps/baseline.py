@@ -25,9 +25,7 @@ def constant_losses(
         mean = train.mean(axis=0, dtype=np.float64)
         return {split: float(np.square(targets - mean).mean()) for split, targets in y.items()}
     if loss in LOGISTIC:
-        return {
-            split: _entropy(_shares(targets), _shares(train)) for split, targets in y.items()
-        }
+        return {split: _entropy(_shares(targets), _shares(train)) for split, targets in y.items()}
     if loss in SOFTMAX:
         fitted = _class_shares(train, outputs[-1])
         return {

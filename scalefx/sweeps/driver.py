@@ -128,9 +128,7 @@ def sweep(
     return dataclasses.replace(grid, stable_rates=stable_rates(request))
 
 
-def _run(
-    request: Request, hardware: Hardware, resume: Any, show_progress: bool | None
-) -> Grid:
+def _run(request: Request, hardware: Hardware, resume: Any, show_progress: bool | None) -> Grid:
     folder = None
     if resume is not None or hosts.is_shared(hardware.hosts):
         digests = fingerprint(request)

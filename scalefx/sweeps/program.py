@@ -209,7 +209,10 @@ def functions(spec: Spec) -> dict[str, tuple[Any, tuple[Any, ...]]]:
         "advance": (advance, (state, (sources, order), (placed, span))),
         "start": (start, (runs, sources, placed)),
         **{
-            name: (_over_tile(functools.partial(_score, spec, name), spec), (state, sources, placed))
+            name: (
+                _over_tile(functools.partial(_score, spec, name), spec),
+                (state, sources, placed),
+            )
             for name in placed.rows
             if name not in spec.watched
         },

@@ -61,7 +61,9 @@ def pack(groups: np.ndarray, tile: Tile) -> np.ndarray:
     counts = -((starts - ends) // tile.lanes)
     within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
     firsts = np.repeat(starts, counts) + within * tile.lanes
-    lines = np.minimum(firsts[:, None] + np.arange(tile.lanes), np.repeat(ends, counts)[:, None] - 1)
+    lines = np.minimum(
+        firsts[:, None] + np.arange(tile.lanes), np.repeat(ends, counts)[:, None] - 1
+    )
     padded = np.minimum(np.arange(-(-len(lines) // tile.groups) * tile.groups), len(lines) - 1)
     return lines[padded].reshape(-1, tile.size)
 

@@ -27,7 +27,9 @@ def sweep(model=MODEL, **options):
 def programs(monkeypatch):
     """The programs that sweeps ask for, in order."""
     seen = []
-    monkeypatch.setattr(planning, "compiled", lambda s: seen.append(program.compiled(s)) or seen[-1])
+    monkeypatch.setattr(
+        planning, "compiled", lambda s: seen.append(program.compiled(s)) or seen[-1]
+    )
     return seen
 
 
