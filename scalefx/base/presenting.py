@@ -1,0 +1,124 @@
+"""Shows a result's summary as HTML, Markdown or LaTeX. Users' text stays text in all three."""
+
+import dataclasses
+import html
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from scalefx.base.extras import require
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")
+_LATEX = str.maketrans(
+    {
+        **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+        # At the start of a row, LaTeX would read these as options of the line break before it.
+        **{mark: f"{{{mark}}}" for mark in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+        "≥": r"$\geq$",
+        "≤": r"$\leq$",
+    }
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Plain text throughout: numbers already formatted, and nothing escaped."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+
+    @property
+    def alignments(self) -> list[str]:
+        """Columns that hold numbers go right; the first, and those of words, go left."""
+        numeric = [
+            any(re.match(r"[-+<>≥≤ ]*\d", row[column]) for row in self.rows)
+            for column in range(1, len(self.header))
+        ]
+        return ["left", *("right" if is_numeric else "left" for is_numeric in numeric)]
+
+
+class Presentable:
+    """Gives a notebook display, `to_markdown` and `to_latex` to a class with a `_summary`."""
+
+    def _summary(self) -> Table:
+        raise NotImplementedError
+
+    def _details(self) -> Sequence[Table]:
+        """Further tables that a notebook shows below the summary."""
+        return ()
+
+    def to_markdown(self) -> str:
+        """The summary as a Markdown table, with its caption above and its notes below."""
+        require("tabulate", "export")
+        table = self._summary()
+        body = _frame(table, _markdown_text).to_markdown(
+            index=False, disable_numparse=True, colalign=table.alignments
+        )
+        return "\n\n".join([_markdown_text(table.caption), body, *map(_markdown_text, table.notes)])
+
+    def to_latex(self) -> str:
+        """The summary as a LaTeX table, for the booktabs package. Its notes join the caption."""
+        require("jinja2", "export")
+        table = self._summary()
+        sentences = [f"{text.rstrip('.')}." for text in (table.caption, *table.notes)]
+        return (
+            _frame(table, _latex_text)
+            .style.hide(axis="index")
+            .to_latex(
+                column_format="".join(side[0] for side in table.alignments),
+                caption=_latex_text(" ".join(sentences)),
+                position_float="centering",
+                hrules=True,
+            )
+        )
+
+    def _repr_html_(self) -> str:
+        tables = "\n".join(map(_html, [self._summary(), *self._details()]))
+        # These classes stop a notebook from typesetting a name such as $x_1$.
+        return f'<div class="tex2jax_ignore mathjax_ignore">\n{tables}\n</div>'
+
+
+def one_line(text: str) -> str:
+    """`text` with line breaks and other control characters turned into spaces."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", text).split())
+
+
+def _markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
+
+
+def _latex_text(text: str) -> str:
+    return re.sub(r"([-',])(?=\1)", r"\1{}", one_line(text).translate(_LATEX))  # no ligatures
+
+
+def _frame(table: Table, escape: Callable[[str], str]) -> Any:
+    rows = [list(map(escape, row)) for row in table.rows]
+    header = list(map(escape, table.header))
+    return require("pandas", "export").DataFrame(rows, columns=header, dtype=object)
+
+
+def _html(table: Table) -> str:
+    styles = [f"text-align: {side}; padding: 0.2em 0.7em" for side in table.alignments]
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        pairs = zip(styles, map(html.escape, cells), strict=True)
+        return "".join(f'<{tag} style="{style}">{text}</{tag}>' for style, text in pairs)
+
+    body = "\n".join(f"<tr>{row('td', cells)}</tr>" for cells in table.rows)
+    notes = "".join(f"<p>{html.escape(note)}</p>" for note in table.notes)
+    return (
+        f"<p><strong>{html.escape(table.caption)}</strong></p>\n"
+        '<div style="overflow-x: auto"><table>\n'
+        f"<thead><tr>{row('th', table.header)}</tr></thead>\n"
+        f"<tbody>\n{body}\n</tbody></table></div>{notes}"
+    )
