@@ -13,9 +13,9 @@ import numpy as np
 T = TypeVar("T")
 R = TypeVar("R")
 
-BLOCK_BYTES = 2**19
+BLOCK_BYTES = 2**20
 FOLDED_WIDTH = 2048
-SHORTEST_BLOCK = 32  # rows; fewer spend their time on the running totals
+SHORTEST_BLOCK = 8  # rows; fewer spend their time on the running totals
 THREADS = min(os.cpu_count() or 1, 8)  # more would only wait for memory
 WORTH_A_THREAD = 2**19  # values
 
@@ -26,10 +26,10 @@ def spans(length: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, length, step)]
 
 
-def row_blocks(x: np.ndarray, itemsize: int) -> list[slice]:
+def row_blocks(x: np.ndarray, itemsize: int, shortest: int = 1) -> list[slice]:
     """Slices of rows that fit in cache at `itemsize` bytes a value; each a power of two long."""
     rows = BLOCK_BYTES * len(x) // max(x.size * itemsize, 1)
-    return spans(len(x), _floor_power_of_two(rows))
+    return spans(len(x), _floor_power_of_two(max(rows, shortest)))
 
 
 def is_column_major(x: np.ndarray) -> bool:

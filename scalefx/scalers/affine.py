@@ -1,6 +1,7 @@
 """The affine scalers that need only moments or extremes."""
 
 import math
+from types import NoneType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -63,8 +64,8 @@ class Fixed(Summarizable):
 class Center(Summarizable):
     axis: Axis = 0
 
-    def summarize_rows(self, rows: Rows) -> Moments:
-        return find_moments(rows)
+    def summarize_rows(self, rows: Rows) -> Summary:
+        return Summary(*find_moments(rows), rows.layout)
 
     def from_summary(self, summary: Summary) -> Stats:
         moments = summary.detail_of(Moments)
@@ -77,8 +78,8 @@ class Standard(Summarizable):
     ddof: float = 0
     axis: Axis = 0
 
-    def summarize_rows(self, rows: Rows) -> Moments:
-        return find_moments(rows)
+    def summarize_rows(self, rows: Rows) -> Summary:
+        return Summary(*find_moments(rows), rows.layout)
 
     def from_summary(self, summary: Summary) -> Stats:
         moments, constant = summary.detail_of(Moments), summary.extremes.constant
@@ -102,6 +103,7 @@ class MinMax(Summarizable):
     axis: Axis = 0
 
     def from_summary(self, summary: Summary) -> Stats:
+        summary.detail_of(NoneType)
         extremes, (start, stop) = summary.extremes, self.range
         scale, half_scale = scale_fields(extremes.half_range / (stop - start), extremes.constant)
         offset = extremes.low.plus(-2 * start * half_scale) if start else extremes.low
@@ -115,6 +117,7 @@ class MaxAbs(Summarizable):
     axis: Axis = 0
 
     def from_summary(self, summary: Summary) -> Stats:
+        summary.detail_of(NoneType)
         low, high = summary.extremes.low.value, summary.extremes.high.value
         xp = namespace(low)
         largest = xp.maximum(-low, high)

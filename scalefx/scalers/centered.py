@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 
 from scalefx.base.arrays import (
@@ -66,8 +67,7 @@ class Scaled(Centered):
         return self._prepared(_restore, z)
 
     def _prepared(self, formula: Callable[..., Array], x: Array) -> Kernel:
-        xp, dtype = namespace(x), float_type(x)
-        halve, size = True, np.inf
+        xp, dtype, halve = namespace(x), float_type(x), True
         if xp is np:
             size = max(abs(self.center).max(), abs(self.scale).max(), 1 / abs(self.scale).min())
             dtype = dtype if size < _ORDINARY[FLOAT32] else FLOAT64
@@ -78,13 +78,16 @@ class Scaled(Centered):
             half_scale = xp.where(xp.isinf(scale), self.half_scale.astype(dtype), scale / 2)
             return functools.partial(formula, head=head / 2, tail=tail / 2, scale=half_scale, by=2)
         # The host skips the steps that would change nothing.
-        exact = abs(tail) <= abs(scale) * (np.finfo(dtype).eps / 8)
-        needs_tail = is_wide_integer(x) or not exact.all()
-        constants = (head if head.any() else None, tail if needs_tail else None, scale)
-        return _along_long_rows(formula, constants)
+        negligible = (abs(tail) <= abs(scale) * (np.finfo(dtype).eps / 8)).all()
+        needs_tail = is_wide_integer(x) or not negligible
+        needs_head = needs_tail or head.any()
+        steps = {"head": head if needs_head else None, "tail": tail if needs_tail else None}
+        return _along_long_rows(formula, {**steps, "scale": scale})
 
 
-def _standardize(x: Array, head: Array, tail: Array, scale: Array, by: int = 1) -> Array:
+def _standardize(
+    x: Array, out: Array = None, *, head: Array, tail: Array, scale: Array, by: int = 1
+) -> Array:
     """`(x / by - head - tail) / scale`, in as few passes as NumPy allows."""
     xp, last_digits = namespace(x), None
     if is_wide_integer(x) and x.dtype.itemsize >= scale.dtype.itemsize:
@@ -92,9 +95,9 @@ def _standardize(x: Array, head: Array, tail: Array, scale: Array, by: int = 1) 
     z = x.astype(scale.dtype, copy=False)
     if by != 1:
         z = z / by
-    if head is None and tail is None and last_digits is None:
-        return z / scale
-    z = z - (0 if head is None else head)
+    if head is None:
+        return np.divide(z, scale, out=out)
+    z = xp.subtract(z, head, out=out)
     if last_digits is not None:
         z += last_digits / by
     if tail is not None:
@@ -104,30 +107,35 @@ def _standardize(x: Array, head: Array, tail: Array, scale: Array, by: int = 1) 
     return z
 
 
-def _restore(z: Array, head: Array, tail: Array, scale: Array, by: int = 1) -> Array:
+def _restore(
+    z: Array, out: Array = None, *, head: Array, tail: Array, scale: Array, by: int = 1
+) -> Array:
     """`(z * scale + tail + head) * by`."""
-    x = z * scale
+    x = namespace(z).multiply(z, scale, out=out)
     if tail is not None:
         x += tail
     if head is not None:
         x += head
-    return x if by == 1 else x * by
+    if by != 1:
+        x *= by
+    return x
 
 
-def _along_long_rows(formula: Callable[..., Array], constants: tuple[Any, ...]) -> Kernel:
-    """`formula(block, *constants)`, with short rows laid end to end."""
-    ndim = constants[-1].ndim
+def _along_long_rows(formula: Callable[..., Array], constants: dict[str, Any]) -> Kernel:
+    """`formula` with its constants, on short rows laid end to end."""
+    ndim = constants["scale"].ndim
+    tiled: dict[tuple[int, ...], dict[str, Any]] = {}
 
-    @functools.cache
-    def tiled(shape: tuple[int, ...]) -> list[Any]:
-        return [None if c is None else np.broadcast_to(c, shape).ravel() for c in constants]
-
-    def kernel(block: np.ndarray) -> np.ndarray:
-        if block.size < 4 * FOLDED_WIDTH or block.ndim <= ndim or not block.flags.c_contiguous:
-            return formula(block, *constants)
+    def kernel(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        packed = block.flags.c_contiguous and (out is None or out.flags.c_contiguous)
+        if block.size < 4 * FOLDED_WIDTH or block.ndim <= ndim or not packed:
+            return formula(block, out, **constants)
         fold = math.gcd(folds(block), len(block))
+        if (shape := (fold, *block.shape[1:])) not in tiled:
+            tiled[shape] = jax.tree.map(lambda c: np.broadcast_to(c, shape).ravel(), constants)
         rows = block.reshape(len(block) // fold, -1)
-        return formula(rows, *tiled((fold, *block.shape[1:]))).reshape(block.shape)
+        out = None if out is None else out.reshape(rows.shape)
+        return formula(rows, out, **tiled[shape]).reshape(block.shape)
 
     return kernel
 
@@ -137,6 +145,7 @@ class Affine(Scaled):
     """Stats for `z = (x - center) / scale`."""
 
     columnwise: ClassVar[bool] = True
+    takes_out: ClassVar[bool] = True
 
     def kernel(self, x: Array) -> Kernel:
         return self.standardizer(x)
@@ -145,6 +154,8 @@ class Affine(Scaled):
         return self.restorer(z)
 
     def apply_to(self, x: Any) -> Array:
+        if isinstance(x, jax.Array):
+            return super().apply_to(x)
         matrix = self.read(x)
         values = matrix.values
         if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and self._keeps(values):

@@ -64,9 +64,10 @@ class Scaler:
         self._check_streams()
         if not isinstance(summary, Summary):
             raise ValueError(f"finalize takes a summary, got a {type(summary).__name__}.")
-        if not is_traced(summary):
-            summary = on_host(summary)
-            summary.extremes.check(summary.layout)
+        if is_traced(summary):
+            return _finalize_on_device(self, summary)
+        summary = on_host(summary)
+        summary.extremes.check(summary.layout)
         return _finish(self.from_summary(summary), summary.extremes, summary.layout)
 
     def fit_columns(self, x: Array) -> Stats:
@@ -79,9 +80,9 @@ class Scaler:
             raise ValueError(f"{type(self).__name__} does not take weights.")
         return self.fit_columns(rows.values)
 
-    def summarize_rows(self, rows: Rows) -> Any:
-        """The summary's `detail`: None, or a record with a `merge` method."""
-        return None
+    def summarize_rows(self, rows: Rows) -> Summary:
+        """The summary of rows in memory. They may hold infinity, which is refused afterwards."""
+        return Summary(rows.extremes, None, rows.layout)
 
     def from_summary(self, summary: Summary) -> Stats:
         """Stats from a summary that has passed the checks."""
@@ -94,9 +95,11 @@ class Scaler:
         if self.streams and (self.summary_is_exact or scattered):
             return self.finalize(self.summarize(matrix, weights))
         weights = spread_weights(sources.gather(weights), matrix.values.shape, self.axis)
-        rows = make_rows(self._placed(matrix, weights), self.axis, weights)
-        if not is_traced(rows.offsets):
-            on_host(rows.extremes).check(rows.layout)
+        matrix = self._placed(matrix, weights)
+        if is_traced((matrix.values, weights)):
+            return _fit_on_device(self, matrix.dense(), weights, matrix.names)
+        rows = make_rows(matrix, self.axis, weights)
+        rows.extremes.check(rows.layout)
         return _finish(self.fit_rows(rows), rows.extremes, rows.layout)
 
     def _check_streams(self) -> None:
@@ -162,17 +165,25 @@ def check_scaler(where: str, scaler: Any) -> Scaler:
 
 
 def _summarize_chunk(scaler: Scaler, matrix: Matrix, weights: Array | None) -> Summary:
-    rows = make_rows(matrix, scaler.axis, weights)
-    if isinstance(rows.offsets, np.ndarray) and rows.extremes.infinite.any():
-        # The caller raises, once every process has heard. Until then the detail must be finite.
-        finite = dataclasses.replace(rows, offsets=np.zeros_like(rows.offsets))
-        return Summary(rows.extremes, scaler.summarize_rows(finite), rows.layout)
-    return Summary(rows.extremes, scaler.summarize_rows(rows), rows.layout)
+    # Infinity is refused later, so that every process hears of it and none is left waiting.
+    with np.errstate(invalid="ignore"):
+        return scaler.summarize_rows(make_rows(matrix, scaler.axis, weights))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 3))
 def _summarize_on_device(scaler: Scaler, x: Array, weights: Array | None, names: Any) -> Summary:
     return _summarize_chunk(scaler, Matrix(x, names), weights)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _finalize_on_device(scaler: Scaler, summary: Summary) -> Stats:
+    return _finish(scaler.from_summary(summary), summary.extremes, summary.layout)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 3))
+def _fit_on_device(scaler: Scaler, x: Array, weights: Array | None, names: Any) -> Stats:
+    rows = make_rows(Matrix(x, names), scaler.axis, weights)
+    return _finish(scaler.fit_rows(rows), rows.extremes, rows.layout)
 
 
 def _is_on_one_accelerator(x: jax.Array) -> bool:
@@ -181,10 +192,10 @@ def _is_on_one_accelerator(x: jax.Array) -> bool:
 
 def _finish(stats: Stats, extremes: Extremes, layout: Layout) -> Stats:
     """Gives figures by column the columns' shape, and records the layout."""
+    flat = (layout.width,)
     if isinstance(extremes.observed, np.ndarray):
         layout = extremes.mark_narrowing(layout)
-    flat = (layout.width,)
-    if is_traced(extremes):
+    else:
         usable = extremes.observed & ~extremes.infinite
         stats = jax.tree.map(
             lambda leaf: jnp.where(usable, leaf, jnp.nan) if np.shape(leaf) == flat else leaf, stats

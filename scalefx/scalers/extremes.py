@@ -150,6 +150,27 @@ def find_extremes(rows: "Rows") -> Extremes:
     )
 
 
+def infer_extremes(
+    rows: "Rows", mean: np.ndarray, count: np.ndarray, squares: np.ndarray
+) -> Extremes | None:
+    """Saves a pass where the moments prove that nothing is wrong with any column.
+
+    `low` and `high` are then one standard deviation from the mean, which is inside the range.
+    """
+    deviation = np.sqrt(squares / count)
+    lightest = 1 if rows.weights is None else rows.weights.min()
+    magnitude = abs(mean) + np.sqrt(squares / lightest)
+    most_blur, limit = _SMALLEST_FLOAT32, np.float64(2.0**127)
+    if rows.offsets.dtype == FLOAT64:
+        most_blur = np.maximum(magnitude * 2.0**-24, most_blur)
+        limit = np.where(rows.resolution == 0, 2.0**31, limit)
+    if not ((most_blur < TOLERATED_BLUR * deviation) & (magnitude < limit)).all():
+        return None
+    yes, no = np.ones(len(mean), bool), np.zeros(len(mean), bool)
+    low, high = Precise.of(mean - deviation), Precise.of(mean + deviation)
+    return Extremes(low, high, yes, yes, no, rows.resolution, no, np.zeros(len(mean)), deviation)
+
+
 def _low_and_high(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.fmin.reduce(block), np.fmax.reduce(block)
 

@@ -109,10 +109,11 @@ class Impute(Scaler):
     def fit_rows(self, rows: Rows) -> Stats:
         if self.fill == "median":
             return self._build(Robust().fit_rows(rows), self._missing(rows), rows.layout)
-        return self.from_summary(Summary(rows.extremes, self.summarize_rows(rows), rows.layout))
+        return self.from_summary(self.summarize_rows(rows))
 
-    def summarize_rows(self, rows: Rows) -> Gaps:
-        return Gaps(self._missing(rows), self._source and self._source.summarize_rows(rows))
+    def summarize_rows(self, rows: Rows) -> Summary:
+        summary = (self._source or super()).summarize_rows(rows)
+        return dataclasses.replace(summary, detail=Gaps(self._missing(rows), summary.detail))
 
     def from_summary(self, summary: Summary) -> Stats:
         gaps = summary.detail_of(Gaps)

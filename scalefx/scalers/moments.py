@@ -6,9 +6,11 @@ from scalefx.base.arrays import FLOAT64, Array, constant, divide, namespace, pow
 from scalefx.base.blocks import reduce_columns
 from scalefx.base.precise import Precise, split_integers
 from scalefx.base.pytree import Tree, record
+from scalefx.scalers.extremes import Extremes, infer_extremes
 from scalefx.scalers.rows import Rows
 
 _SAFE_TO_SQUARE = (1e-140, 1e140)
+_MOST_CANCELLATION = 1e3
 
 
 @record("Moments")
@@ -47,21 +49,27 @@ class Moments(Tree):
         return head * factor, tail * factor
 
 
-def find_moments(rows: Rows) -> Moments:
+def find_moments(rows: Rows) -> tuple[Extremes, Moments]:
     """Measures the rows."""
-    extremes = rows.extremes
-    low, half_range = rows.offset_of(extremes.low), extremes.half_range
-    middle, unit = constant(low + half_range), power_of_two(half_range)
-    if namespace(rows.offsets) is np and len(rows.offsets) and rows.weights is None:
-        tiny, huge = _SAFE_TO_SQUARE
-        if rows.offsets.itemsize < 8 or ((unit < huge) & ((unit > tiny) | (unit == 0))).all():
-            return _in_one_pass(rows, middle, unit)
-    return _in_two_passes(rows, middle, unit)
+    x = rows.offsets
+    if namespace(x) is not np or not len(x):
+        return rows.extremes, _in_two_passes(rows)
+    with np.errstate(all="ignore"):
+        count, rough, rest, squares = _in_one_pass(x, rows.weights)
+        mean = rows.locate(rough, rest)
+        extremes = infer_extremes(rows, mean.value, count, squares) or rows.extremes
+    unit, (tiny, huge) = power_of_two(extremes.half_range), _SAFE_TO_SQUARE
+    in_range = (unit < huge) & ((unit > tiny) | (unit == 0)) & np.isfinite(squares)
+    if not in_range.all():
+        return extremes, _in_two_passes(rows)
+    return extremes, Moments(Precise.of(count), mean, Precise.of(divide(squares, unit**2)), unit)
 
 
-def _in_two_passes(rows: Rows, middle: Array, unit: Array) -> Moments:
+def _in_two_passes(rows: Rows) -> Moments:
     """Right for any finite values, in any precision."""
     xp = namespace(rows.offsets)
+    low, half_range = rows.offset_of(rows.extremes.low), rows.extremes.half_range
+    middle, unit = constant(low + half_range), power_of_two(half_range)
     present = xp.isfinite(rows.offsets)
     if rows.weights is None:
         weights, count = 1, Precise.of(*split_integers(present.sum(0)))
@@ -79,23 +87,38 @@ def _in_two_passes(rows: Rows, middle: Array, unit: Array) -> Moments:
     return Moments(count, rows.locate(rough * size, rest * size), Precise.of(squares), unit)
 
 
-def _in_one_pass(rows: Rows, middle: np.ndarray, unit: np.ndarray) -> Moments:
-    """Faster, in float64 on the host: sums of deviations from the mean of a few rows."""
-    x = rows.offsets
-    sample = x[:: max(len(x) // 16, 1)] - middle
-    rough = middle + np.where(np.isfinite(sample), sample, 0).sum(0) / len(sample)
-    count, total, squares = reduce_columns(_sums, (np.add,) * 3, x, rough)
-    rest = total / np.maximum(count, 1)
-    squares = divide(np.maximum(squares - total * rest, 0), unit**2)
-    return Moments(Precise.of(count), rows.locate(rough, rest), Precise.of(squares), unit)
+def _in_one_pass(x: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """Count, mean in two parts, and squares, from float64 deviations about a few rows' mean."""
+    sample = x[:: max(len(x) // 8, 1)].astype(FLOAT64)
+    top = np.fmax.reduce(sample)
+    rough = top + np.fmin(sample - top, 0).mean(0)  # exact for a constant column
+    rough[~np.isfinite(rough)] = 0
+    for may_repeat in (True, False):
+        if weights is None:
+            count, total, squares = reduce_columns(_sums, (np.add,) * 3, x, rough)
+        else:
+            count, total, squares = _sums(x, rough, weights)
+        rest = divide(total, count)
+        squares = np.maximum(squares - total * rest, 0)
+        if not (may_repeat and (total * rest > _MOST_CANCELLATION * squares).any()):
+            break
+        rough = rough + rest  # the few rows misled
+    return count, rough, rest, squares
 
 
-def _sums(block: np.ndarray, rough: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sums(
+    block: np.ndarray, rough: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     deviations = block.astype(FLOAT64)
     deviations -= rough
-    count, total = np.full(len(rough), float(len(block))), np.einsum("ij->j", deviations)
+    weighted = deviations if weights is None else deviations * weights[:, None]
+    count = np.full(len(rough), float(len(block)) if weights is None else weights.sum())
+    total = np.einsum("ij->j", weighted)
     if np.isnan(total).any():
-        missing = np.isnan(deviations)
-        np.putmask(deviations, missing, 0)
-        count, total = count - missing.sum(0), np.einsum("ij->j", deviations)
-    return count, total, np.einsum("ij,ij->j", deviations, deviations)
+        present = deviations == deviations
+        # Clearing the bits of each NaN is several times faster than selecting.
+        for array in [deviations] if weights is None else [deviations, weighted]:
+            np.multiply(array.view(np.int64), present, out=array.view(np.int64))
+        count = present.sum(0, dtype=np.int32) * 1.0 if weights is None else weights @ present
+        total = np.einsum("ij->j", weighted)
+    return count, total, np.einsum("ij,ij->j", weighted, deviations)

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from scalefx.base.arrays import Array, namespace, power_of_two
+from scalefx.base.arrays import Array, float_type, namespace, power_of_two
 from scalefx.base.checks import check_choice
 from scalefx.base.pytree import record, static
 from scalefx.scalers.affine import Summarizable
-from scalefx.scalers.stats import Stats
+from scalefx.scalers.stats import Kernel, Stats
 from scalefx.scalers.summary import Summary
 
 
@@ -17,13 +17,17 @@ class Logged(Stats):
     """Stats for `log(1 + x)`."""
 
     columnwise: ClassVar[bool] = True
+    takes_out: ClassVar[bool] = True
 
-    def transform(self, x: Array) -> Array:
-        xp = namespace(x)
-        return xp.log1p(x if xp is np else xp.where(x > -1, x, xp.nan))
+    def transform(self, x: Array, out: Array = None) -> Array:
+        xp, x = namespace(x), x.astype(float_type(x), copy=False)
+        return np.log1p(x, out=out) if xp is np else xp.log1p(xp.where(x > -1, x, xp.nan))
 
-    def inverse(self, z: Array) -> Array:
-        return namespace(z).expm1(z)
+    def kernel(self, x: Array) -> Kernel:
+        return self.transform
+
+    def inverse(self, z: Array, out: Array = None) -> Array:
+        return np.expm1(z, out=out) if namespace(z) is np else namespace(z).expm1(z)
 
     def check(self, x: np.ndarray) -> None:
         if (outside := x <= -1).any():
@@ -48,22 +52,34 @@ class Normed(Stats):
 
     norm: str = static()
 
-    def transform(self, x: Array) -> Array:
-        xp, width = namespace(x), self.layout.width
-        rows = x.reshape(-1, width)
+    takes_out: ClassVar[bool] = True
+
+    def transform(self, x: Array, out: Array = None) -> Array:
+        xp, x = namespace(x), x.astype(float_type(x), copy=False)
+        rows, by_row = (
+            x.reshape(-1, self.layout.width),
+            (*self._leading(x), *[1] * len(self.layout.shape)),
+        )
         if xp is np:
             with np.errstate(over="ignore", under="ignore"):
                 length = self._length(rows)
             info = np.finfo(x.dtype)
             if ((length > info.tiny**0.25) & (length < info.max**0.25)).all():
-                return (rows / length).reshape(x.shape)
+                return np.divide(x, length.reshape(by_row), out=out)
         # Dividing by the largest value first keeps the squares within range.
         missing = xp.isnan(rows)
         rows = xp.where(missing, 0, rows)
         unit = power_of_two(abs(rows).max(1, keepdims=True))
         rows = rows / xp.where(unit > 0, unit, 1)
         length = self._length(xp.where(unit > 0, rows, 1))
-        return xp.where(missing, xp.nan, rows / length).reshape(x.shape)
+        rows = xp.where(missing, xp.nan, rows / length)
+        return rows.reshape(x.shape) if out is None else np.positive(rows.reshape(x.shape), out=out)
+
+    def kernel(self, x: Array) -> Kernel:
+        return self.transform
+
+    def _leading(self, x: Array) -> tuple[int, ...]:
+        return x.shape[: x.ndim - len(self.layout.shape)]
 
     def _length(self, rows: Array) -> Array:
         xp = namespace(rows)
@@ -74,7 +90,7 @@ class Normed(Stats):
         squares = np.einsum("ij,ij->i", rows, rows) if xp is np else (rows * rows).sum(1)
         return xp.sqrt(squares)[:, None]
 
-    def inverse(self, z: Array) -> Array:
+    def inverse_kernel(self, z: Array) -> Kernel:
         raise ValueError("unit_norm has no inverse: it discards each row's length.")
 
 

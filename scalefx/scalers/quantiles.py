@@ -32,6 +32,7 @@ class Ranks(Centered):
     output: str = static()
 
     columnwise: ClassVar[bool] = True
+    looks_up: ClassVar[bool] = True
 
     def figures(self) -> dict[str, Array]:
         if self.knots.ndim != 2:
@@ -152,7 +153,7 @@ def _middles(knots: np.ndarray, last: np.ndarray) -> np.ndarray:
     index = np.broadcast_to(np.arange(knots.shape[1], dtype=np.float32), knots.shape)
     tied = knots[:, 1:] == knots[:, :-1]
     if not tied.any():
-        return index
+        return index.copy()
     starts, ends = index.copy(), index.copy()
     starts[:, 1:][tied], ends[:, :-1][tied] = 0, np.inf
     first = np.maximum.accumulate(starts, axis=1)

@@ -40,8 +40,8 @@ class Ranked(Scaler):
     def fit_rows(self, rows: Rows) -> Stats:
         return self.build(from_sorted(rows, self.measure), rows.locate, rows.extremes)
 
-    def summarize_rows(self, rows: Rows) -> Sketch:
-        return find_sketch(rows)
+    def summarize_rows(self, rows: Rows) -> Summary:
+        return Summary(rows.extremes, find_sketch(rows), rows.layout)
 
     def from_summary(self, summary: Summary) -> Stats:
         sketch = summary.detail_of(Sketch)

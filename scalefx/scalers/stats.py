@@ -1,27 +1,21 @@
-"""Fitted stats, and how they are run: in blocks on the host, or compiled on a device."""
+"""Fitted stats, with `apply` and `invert`."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, float_type, is_traced
-from scalefx.base.blocks import is_column_major, map_threads, row_blocks, spans
 from scalefx.base.checks import Name
 from scalefx.base.pytree import Tree, record, static
 from scalefx.base.tables import Matrix, is_table, read_matrix
-from scalefx.scalers import sources
-from scalefx.scalers.extremes import infinity_error
+from scalefx.scalers import running
 from scalefx.scalers.layout import Layout
 from scalefx.scalers.printing import format_stats
 
-Kernel = Callable[[Array], Array]
-
-STRIP_WIDTH = 256
+Kernel = Callable[..., Array]
 
 
 @record("Stats")
@@ -35,6 +29,9 @@ class Stats(Tree):
     layout: Layout = static(default=Layout(), kw_only=True)
 
     columnwise: ClassVar[bool] = False  # each value maps alone, and every leaf is by column
+    takes_out: ClassVar[bool] = False  # the kernels can write to a second argument
+    looks_up: ClassVar[bool] = False  # each column has a table, so few should be at work at once
+    shortest_block: ClassVar[int] = 1  # rows
 
     def transform(self, x: Array) -> Array:
         """The formula, for NumPy and JAX alike: use `x.__array_namespace__()`."""
@@ -95,25 +92,28 @@ class Stats(Tree):
 
     def apply_to(self, x: Any) -> Array:
         """See `apply`."""
+        if isinstance(x, jax.Array) and type(self).check is Stats.check:
+            return running.on_device(self, x, inverse=False)
         matrix = self.read(x)
-        if type(self).check is not Stats.check and _is_known(self, matrix.values):
-            jax.device_get(self).check(np.asarray(matrix.dense()))
-        if _is_for_device(self, matrix.values):
-            return _run_on_device(_for_device(self, matrix.values), matrix.dense(), False)
-        stats, values = _for_host(self).absorb(matrix)
-        return _run_on_host(stats, values, float_type(values), inverse=False)
+        if isinstance(matrix.values, np.ndarray) and not is_traced(self):
+            stats, values = running.host_copy(self).absorb(matrix)
+            return running.on_host(stats, values, float_type(values), inverse=False)
+        if type(self).check is not Stats.check and running.is_known(self, matrix.values):
+            running.host_copy(self).check(np.asarray(matrix.values))
+        return running.on_device(self, matrix.dense(), inverse=False)
 
     def invert_from(self, z: Any) -> Array:
         """See `invert`."""
-        named = self.layout.names and is_table(z)
-        values = read_matrix(z, self.output_names if named else None).dense()
-        self.check_output_shape(values.shape)
-        if type(self).check_inverse is not Stats.check_inverse and _is_known(self, values):
-            jax.device_get(self).check_inverse(np.asarray(values))
-        if _is_for_device(self, values):
-            return _run_on_device(_for_device(self, values), values, True)
-        dtype = FLOAT64 if self.layout.blurred or self.layout.wrapped else float_type(values)
-        return _run_on_host(_for_host(self), values, dtype, inverse=True)
+        if not isinstance(z, jax.Array):
+            named = self.layout.names and is_table(z)
+            z = read_matrix(z, self.output_names if named else None).dense()
+        self.check_output_shape(z.shape)
+        if isinstance(z, np.ndarray) and not is_traced(self):
+            dtype = FLOAT64 if self.layout.blurred or self.layout.wrapped else float_type(z)
+            return running.on_host(running.host_copy(self), z, dtype, inverse=True)
+        if type(self).check_inverse is not Stats.check_inverse and running.is_known(self, z):
+            running.host_copy(self).check_inverse(np.asarray(z))
+        return running.on_device(self, z, inverse=True)
 
     def check_output_shape(self, shape: tuple[int, ...]) -> None:
         """Refuses a shape that `apply` cannot have returned."""
@@ -156,67 +156,3 @@ def _checked(stats: Any) -> Stats:
             "Get them with stats = scaler.fit(x_train)."
         )
     return stats
-
-
-def _is_known(stats: Stats, x: Array) -> bool:
-    return not is_traced((stats, x)) and not sources.spans_processes(x)
-
-
-def _is_for_device(stats: Stats, x: Array) -> bool:
-    return not isinstance(x, np.ndarray) or is_traced(stats)
-
-
-def _for_host(stats: Stats) -> Stats:
-    on_host = all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(stats))
-    return stats if on_host else jax.device_get(stats)
-
-
-def _for_device(stats: Stats, x: Array) -> Stats:
-    return stats
-
-
-@functools.partial(jax.jit, static_argnums=2)
-def _run_on_device(stats: Stats, x: Array, inverse: bool) -> Array:
-    if inverse:
-        x = x.astype(float_type(x))
-    stats.layout.check_narrowing(x, wraps_matter=not inverse)
-    kernel = stats.inverse_kernel(x) if inverse else stats.kernel(x)
-    if not stats.columnwise or x.dtype.kind in "biu":
-        return kernel(x)
-    # NaN must not enter the arithmetic, or it reaches the gradient even where it is masked later.
-    missing = jnp.isnan(x)
-    return jnp.where(missing, jnp.nan, kernel(jnp.where(missing, 1, x)))
-
-
-def _run_on_host(stats: Stats, x: np.ndarray, dtype: np.dtype, inverse: bool) -> np.ndarray:
-    def prepare(stats: Stats, x: np.ndarray) -> Kernel:
-        like = x[:0].astype(dtype) if inverse and x.ndim else x
-        kernel = stats.inverse_kernel(like) if inverse else stats.kernel(like)
-        return (lambda z: kernel(z.astype(dtype, copy=False))) if inverse else kernel
-
-    def run(kernel: Kernel, block: np.ndarray) -> np.ndarray:
-        if not inverse and block.dtype.kind not in "biu" and np.isinf(block).any():
-            raise infinity_error(stats.layout, stats.layout.columns_of(np.isinf(x)))
-        return kernel(block)
-
-    if x.ndim == len(stats.layout.shape) or len(row_blocks(x, dtype.itemsize)) < 2:
-        result = np.asarray(run(prepare(stats, x), x), dtype)
-        return result.copy() if np.may_share_memory(result, x) else result
-
-    pieces: list[tuple[Stats, Any]] = [(stats, ...)]
-    if stats.columnwise and stats.layout.shape == x.shape[1:] and is_column_major(x):
-        strips = spans(x.shape[1], STRIP_WIDTH)
-        pieces = [(jax.tree.map(lambda leaf, c=c: leaf[c], stats), c) for c in strips]
-    tasks = []
-    for piece, columns in pieces:
-        kernel = prepare(piece, x[:, columns])
-        tasks += [(kernel, (rows, columns)) for rows in row_blocks(x[:, columns], dtype.itemsize)]
-    shape = x.shape if stats.columnwise else (len(x), *run(tasks[0][0], x[:1]).shape[1:])
-    out = np.empty(shape, dtype, order="F" if is_column_major(x) and stats.columnwise else "C")
-
-    def fill(task: tuple[Kernel, Any]) -> None:
-        kernel, where = task
-        out[where] = run(kernel, x[where])
-
-    map_threads(fill, tasks, x.size)
-    return out

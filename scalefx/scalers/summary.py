@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, is_traced
@@ -13,6 +12,7 @@ from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record, static
 from scalefx.scalers.extremes import Extremes
 from scalefx.scalers.layout import Layout
+from scalefx.scalers.moments import Moments
 
 T = TypeVar("T")
 
@@ -44,8 +44,8 @@ class Summary(Tree):
         return self._moments.deviation() ** 2
 
     @property
-    def _moments(self) -> Any:
-        return self.detail if is_traced(self) else on_host(self.detail)
+    def _moments(self) -> Moments:
+        return (self if is_traced(self) else on_host(self)).detail_of(Moments)
 
     def detail_of(self, kind: type[T]) -> T:
         """`detail`, if it is of the kind that the caller's scaler makes."""
@@ -63,10 +63,11 @@ class Summary(Tree):
             )
         if type(self.detail) is not type(other.detail):
             raise ValueError("These summaries come from different scalers and cannot be merged.")
-        both = (self, other)
-        a, b = jax.tree.map(jnp.asarray, both) if is_traced(both) else on_host(both)
-        detail = None if a.detail is None else a.detail.merge(b.detail)
-        return Summary(a.extremes.merge(b.extremes), detail, self._joint_layout(other))
+        if is_traced((self, other)):
+            parts = _merge_on_device(self, other)
+        else:
+            parts = _merge(on_host(self), on_host(other))
+        return Summary(*parts, self._joint_layout(other))
 
     def _in_order_of(self, layout: Layout) -> "Summary":
         names, wanted = self.layout.names, layout.names
@@ -117,18 +118,23 @@ def merge(a: Any, b: Any) -> Any:
     return a.merge(b)
 
 
-def on_host(tree: Any) -> Any:
-    """A summary that was made on a device, in float64 on the host."""
-    leaves = jax.tree.leaves(tree)
-    if all(isinstance(leaf, np.ndarray) for leaf in leaves) and not any(
-        leaf.dtype == np.float32 for leaf in leaves
-    ):
-        return tree
+def _merge(a: Summary, b: Summary) -> tuple[Extremes, Any]:
+    return a.extremes.merge(b.extremes), None if a.detail is None else a.detail.merge(b.detail)
+
+
+_merge_on_device = jax.jit(_merge)
+
+
+def on_host(summary: Summary) -> Summary:
+    """A summary that may have been made on a device, in float64 on the host."""
+    blur = summary.extremes.blur
+    if isinstance(blur, np.ndarray) and blur.dtype == FLOAT64:
+        return summary
 
     def widen(part: Any) -> Any:
         if isinstance(part, Precise):
             return Precise.of(*part.words(FLOAT64))
         return part.astype(FLOAT64) if part.dtype.kind == "f" else part
 
-    host = jax.device_get(tree)
+    host = jax.device_get(summary)
     return jax.tree.map(widen, host, is_leaf=lambda part: isinstance(part, Precise))

@@ -35,6 +35,8 @@ class Whitened(Scaled):
     gains: Array  # 1 by axes: the reciprocal of the deviation along each, or zero
     method: str = static()
 
+    shortest_block: ClassVar[int] = _SHORTEST_PRODUCT
+
     @property
     def matrix(self) -> Array:
         """The square matrix that multiplies the standardised columns."""
@@ -114,15 +116,18 @@ class Whiten(Scaler):
     streams: ClassVar[bool] = True
     fits_on_device: ClassVar[bool] = False
 
-    def summarize_rows(self, rows: Rows) -> Comoments:
-        rows = _complete(rows)
-        moments = find_moments(rows)
-        deviations, (n, width) = _deviations(rows, moments, moments.unit), rows.offsets.shape
+    def summarize_rows(self, rows: Rows) -> Summary:
+        complete = _complete(rows)
+        _, moments = find_moments(complete)
+        deviations, (n, width) = (
+            _deviations(complete, moments, moments.unit),
+            complete.offsets.shape,
+        )
         products = np.zeros((width, width))
         for block in spans(n, max(BLOCK_BYTES // (8 * width), _SHORTEST_PRODUCT)):
             z = deviations(block)
             products += z.T @ z
-        return Comoments(moments, products)
+        return Summary(rows.extremes, Comoments(moments, products), rows.layout)
 
     def from_summary(self, summary: Summary) -> Stats:
         detail = summary.detail_of(Comoments)
@@ -134,10 +139,10 @@ class Whiten(Scaler):
     def fit_rows(self, rows: Rows) -> Stats:
         n, width = rows.offsets.shape
         if n >= width:
-            return self.from_summary(Summary(rows.extremes, self.summarize_rows(rows), rows.layout))
+            return self.from_summary(self.summarize_rows(rows))
         # With fewer rows than columns, the rows' own products are the smaller problem.
         complete = _complete(rows)
-        moments = find_moments(complete)
+        _, moments = find_moments(complete)
         z = _deviations(complete, moments, _root_of_squares(moments, rows.extremes))(slice(None))
         variances, across_rows = np.linalg.eigh(z @ z.T)
         basis = z.T @ divide(across_rows, np.sqrt(np.maximum(variances, 0)))

@@ -1,0 +1,121 @@
+"""Runs the formula of some stats: in blocks on the host, or compiled on a device."""
+
+import dataclasses
+import functools
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from scalefx.base.arrays import Array, float_type, is_traced
+from scalefx.base.blocks import BLOCK_BYTES, is_column_major, map_threads, row_blocks, spans
+from scalefx.scalers import sources
+from scalefx.scalers.extremes import infinity_error
+
+if TYPE_CHECKING:
+    from scalefx.scalers.stats import Kernel, Stats
+
+_STRIP_WIDTH = 128
+_TEMPORARIES = 2  # arrays the size of a block that a longer formula has in cache at once
+_DEVICE_COPIES: "weakref.WeakKeyDictionary[Stats, Any]" = weakref.WeakKeyDictionary()
+
+
+def is_known(stats: "Stats", x: Array) -> bool:
+    """Whether the values are there to be checked."""
+    return not is_traced((stats, x)) and not sources.spans_processes(x)
+
+
+def host_copy(stats: "Stats") -> "Stats":
+    """`stats` with NumPy leaves."""
+    is_on_host = all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(stats))
+    return stats if is_on_host else jax.tree.map(np.asarray, stats)
+
+
+def on_device(stats: "Stats", x: Array, inverse: bool) -> Array:
+    """The result for a JAX array, or for traced stats."""
+    if isinstance(x, jax.core.Tracer) or x.dtype.itemsize == 8:
+        with np.errstate(over="ignore"):  # `half_scale` stands in for a scale beyond float32
+            return _compiled(stats, x, inverse)
+    if stats not in _DEVICE_COPIES:
+        if not all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(stats)):
+            return _compiled(stats, x, inverse)
+        # Sending the stats on every call would cost more than scaling a small array.
+        with jax.ensure_compile_time_eval(), np.errstate(over="ignore"):
+            _DEVICE_COPIES[stats] = jax.tree.map(jnp.array, stats)
+    return _compiled(_DEVICE_COPIES[stats], x, inverse)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _compiled(stats: "Stats", x: Array, inverse: bool) -> Array:
+    if inverse:
+        x = x.astype(float_type(x))
+    else:
+        x = stats.read(x).values
+    stats.layout.check_narrowing(x, wraps_matter=not inverse)
+    kernel = stats.inverse_kernel(x) if inverse else stats.kernel(x)
+    if not stats.columnwise or x.dtype.kind in "biu":
+        return kernel(x)
+    # NaN must not enter the arithmetic, or it reaches the gradient even where it is masked later.
+    missing = jnp.isnan(x)
+    return jnp.where(missing, jnp.nan, kernel(jnp.where(missing, 1, x)))
+
+
+def on_host(stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool) -> np.ndarray:
+    """The result for a NumPy array, as a new array of `dtype`."""
+
+    def kernel_of(piece: "Stats") -> "Kernel":
+        return piece.inverse_kernel(np.empty(0, dtype)) if inverse else piece.kernel(x)
+
+    def run(piece: "Stats", kernel: "Kernel", block: np.ndarray, *out: np.ndarray) -> Array:
+        if inverse:
+            block = block.astype(dtype, copy=False)
+            piece.check_inverse(block)
+            return kernel(block, *out)
+        piece.check(block)
+        with np.errstate(invalid="ignore"):
+            result = kernel(block, *out)
+        # Checked last, when the block is in cache.
+        if block.dtype.kind not in "biu" and np.isinf(block).any():
+            raise infinity_error(stats.layout, stats.layout.columns_of(np.isinf(x)))
+        return result
+
+    itemsize = dtype.itemsize * (1 if stats.takes_out else _TEMPORARIES)
+    if x.ndim == len(stats.layout.shape) or x.size * itemsize <= BLOCK_BYTES:
+        result = np.asarray(run(stats, kernel_of(stats), x), dtype)
+        return result.copy() if np.may_share_memory(result, x) else result
+
+    tasks = []
+    for piece, columns in _strips(stats, x):
+        kernel, strip = kernel_of(piece), x[:, columns]
+        blocks = row_blocks(strip, itemsize, stats.shortest_block)
+        tasks += [(piece, kernel, (rows, columns)) for rows in blocks]
+    shape = x.shape if stats.columnwise else (len(x), *run(*tasks[0][:2], x[:1]).shape[1:])
+    out = np.empty(shape, dtype, order="F" if is_column_major(x) else "C")
+
+    def fill(task: tuple["Stats", "Kernel", Any]) -> None:
+        piece, kernel, where = task
+        if stats.takes_out:
+            run(piece, kernel, x[where], out[where])
+        else:
+            out[where] = run(piece, kernel, x[where])
+
+    map_threads(fill, tasks, x.size)
+    return out
+
+
+def _strips(stats: "Stats", x: np.ndarray) -> list[tuple["Stats", Any]]:
+    """The stats of runs of columns, where whole rows would be slow to walk along."""
+    by_column = stats.columnwise and x.ndim == 2 and stats.layout.shape == x.shape[1:]
+    if not (by_column and x.shape[1] > _STRIP_WIDTH and (stats.looks_up or is_column_major(x))):
+        return [(stats, ...)]
+    labels = stats.layout.labels
+
+    def part(columns: slice) -> "Stats":
+        names = labels[columns]
+        layout = dataclasses.replace(stats.layout, shape=(len(names),), names=names)
+        return dataclasses.replace(jax.tree.map(lambda leaf: leaf[columns], stats), layout=layout)
+
+    width = max(_STRIP_WIDTH, 0 if stats.looks_up else BLOCK_BYTES // len(x))
+    return [(part(columns), columns) for columns in spans(x.shape[1], width)]
