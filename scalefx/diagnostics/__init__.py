@@ -1,3 +1,5 @@
 """The geometry of data, and what it means for gradient descent."""
 
-__all__: list[str] = []
+from scalefx.diagnostics.diagnosis import Diagnosis, diagnose
+
+__all__ = ["Diagnosis", "diagnose"]

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
+from scalefx.training.loop import matmul_precision
+
 _BLOCK_VALUES = 2**20
 _LARGEST_DENSE = 300  # beyond this size, iterating for one eigenvalue beats finding them all
 _LANCZOS_STEPS = 24
@@ -24,7 +26,7 @@ def top_eigenvalue(symmetric: np.ndarray) -> float:
     from scipy.sparse.linalg import eigsh
 
     start = np.random.default_rng(0).standard_normal(len(symmetric))
-    top = eigsh(symmetric / largest, 1, which="LA", v0=start, tol=1e-8, return_eigenvectors=False)
+    top = eigsh(symmetric / largest, 1, which="LA", v0=start, tol=1e-6, return_eigenvectors=False)
     return float(top[0]) * largest
 
 
@@ -80,7 +82,7 @@ def top_curvature(objective: Callable[[Any], jax.Array], params: Any) -> jax.Arr
         following, coupling = _unit_and_length(product - along * current)
         return (current, following, coupling), jnp.stack([along, coupling])
 
-    with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):
+    with jax.default_matmul_precision(matmul_precision()):
         _, hessian_times = jax.vjp(jax.grad(lambda w: objective(unravel(w.astype(narrow)))), flat)
         # Any irregular start will do, and this one compiles far faster than a random draw.
         start, _ = _unit_and_length(jnp.cos(jnp.arange(flat.size, dtype=flat.dtype) ** 1.5))

@@ -1,0 +1,170 @@
+"""Figures for each column, and the standardised rows from which all the geometry is computed."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from scalefx.base.blocks import THREADS, map_threads, row_blocks, spans
+from scalefx.scalers.extremes import TOLERATED_BLUR
+from scalefx.scalers.moments import Moments
+from scalefx.scalers.rows import Rows
+
+_BLOCK_VALUES = 2**17
+_PANEL = 10  # a block this many times longer than broad repays adding its Gram matrix to the sum
+_BLAS_THREADS_FROM = 80  # columns; a narrower Gram matrix keeps only one core busy
+_MOST_ROUNDING = 1e-4  # of a standard deviation; coarser values are taken as they stand
+
+
+@dataclasses.dataclass(frozen=True)
+class Standardized:
+    """The varying columns with mean 0 and variance 1, made in float64 a block at a time.
+
+    `mean_row` is their raw mean followed by the bias. Constant columns only lengthen the bias.
+    """
+
+    values: np.ndarray
+    varying: np.ndarray
+    center: np.ndarray
+    std: np.ndarray
+    mean_row: np.ndarray
+    rounding: np.ndarray  # how far the input's own type may have moved a standardised value
+
+    @property
+    def rows(self) -> int:
+        return len(self.values)
+
+    @property
+    def wide(self) -> bool:
+        return len(self.std) >= self.rows
+
+    def centered(self, rows: Any) -> np.ndarray:
+        block = self.values[rows]
+        if len(self.std) < len(self.varying):
+            block = block[:, self.varying]
+        # NumPy is slow along short rows.
+        block = block.astype(np.float64, order="F" if len(self.std) < 16 else "K")
+        block -= self.center
+        return block
+
+    def take(self, rows: Any) -> np.ndarray:
+        block = self.centered(rows)
+        block *= 1 / self.std
+        return block
+
+    def parts(self) -> list[slice]:
+        """Runs of rows to take one at a time."""
+        width = max(len(self.std), 1)
+        return spans(self.rows, max(_BLOCK_VALUES // width, 1 if self.wide else _PANEL * width))
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """The standardised rows times a vector."""
+        per_unit = weights / self.std
+        parts = row_blocks(self.values, 8)
+        return np.concatenate(
+            map_threads(lambda rows: self.centered(rows) @ per_unit, parts, self.values.size)
+        )
+
+    @functools.cached_property
+    def row_products(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centred rows times each other, and times the mean. For wide data."""
+        products, along_mean = np.zeros((self.rows, self.rows)), np.zeros(self.rows)
+        positions = np.flatnonzero(self.varying)
+        for strip in spans(len(positions), max(_BLOCK_VALUES // self.rows, _PANEL * self.rows)):
+            columns = strip if len(positions) == len(self.varying) else positions[strip]
+            block = self.values[:, columns].astype(np.float64)
+            block -= self.center[strip]
+            products += block @ block.T
+            along_mean += block @ self.mean_row[:-1][strip]
+        return products, along_mean
+
+    def with_mean_row(self, spreads: np.ndarray) -> np.ndarray:
+        """The rows of `spreads`, with no bias, above the mean row."""
+        rows = np.zeros((len(spreads) + 1, len(self.mean_row)))
+        rows[:-1, :-1], rows[-1] = spreads, self.mean_row
+        return rows
+
+    def radius(self) -> float:
+        """The length of the longest raw row, bias included."""
+        mean, bias = self.mean_row[:-1], self.mean_row[-1]
+
+        def longest(rows: slice) -> float:
+            block = self.centered(rows)
+            block += mean
+            return np.einsum("ij,ij->i", block, block).max()
+
+        squares = map_threads(longest, row_blocks(self.values, 8), self.values.size)
+        return math.sqrt(max(squares) + bias**2)
+
+    def spread_out(self, figures: np.ndarray, constant: Any) -> np.ndarray:
+        """Figures for the varying columns, with `constant` in the places of the others."""
+        whole = np.full(len(self.varying), constant)
+        whole[self.varying] = figures
+        return whole
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """One value for each column. Constant columns have `std` 0, and NaN `offset` and `kurtosis`."""
+
+    mean: np.ndarray
+    std: np.ndarray
+    offset: np.ndarray
+    kurtosis: np.ndarray
+    minimum: np.ndarray
+    maximum: np.ndarray
+    too_fine: np.ndarray
+
+
+def _higher_moments(data: Standardized) -> tuple[np.ndarray, np.ndarray | None]:
+    """The kurtosis and, unless the data is wide, the correlations."""
+    width, parts = len(data.std), data.parts()
+
+    def sums(share: list[slice]) -> tuple[np.ndarray, Any]:
+        fourth, gram = np.zeros(width), 0
+        for block in map(data.take, share):
+            gram += 0 if data.wide else block.T @ block
+            block *= block
+            fourth += np.einsum("ij,ij->j", block, block)
+        return fourth, gram
+
+    threads = THREADS if data.wide or width < _BLAS_THREADS_FROM else 1
+    shares = [parts[start::threads] for start in range(min(threads, len(parts)))]
+    fourths, grams = zip(*map_threads(sums, shares, data.values.size), strict=True)
+    return sum(fourths) / data.rows, None if data.wide else sum(grams) / data.rows
+
+
+def measure_columns(
+    rows: Rows, moments: Moments
+) -> tuple[Columns, Standardized, np.ndarray | None]:
+    """Measures complete rows. The last result is the correlations, or None for wide data."""
+    extremes = rows.extremes
+    varying = ~extremes.constant
+    mean, std = moments.mean.value, moments.deviation() * varying
+    center = rows.offset_of(moments.mean)
+    spacing = np.maximum(rows.resolution, 2.0**-52) * np.hypot(center, std)
+    data = Standardized(
+        rows.offsets,
+        varying,
+        center[varying],
+        std[varying],
+        np.append(mean[varying], math.hypot(1, *mean[~varying])),
+        np.minimum(2 * spacing[varying] / std[varying], _MOST_ROUNDING),
+    )
+    kurtosis, correlation = _higher_moments(data)
+
+    # Float32 input has been narrowed already, so only the spacing of its values shows the loss.
+    too_fine = (rows.resolution > 1e-9) & (2.0**-24 * np.abs(mean) > TOLERATED_BLUR * std)
+    too_fine[list(extremes.mark_narrowing(rows.layout).blurred)] = True
+    columns = Columns(
+        mean,
+        std,
+        data.spread_out(np.abs(mean[varying]) / data.std, np.nan),
+        data.spread_out(kurtosis, np.nan),
+        extremes.low.value,
+        extremes.high.value,
+        too_fine & varying,
+    )
+    return columns, data, correlation
