@@ -133,7 +133,8 @@ def _higher_moments(data: Standardized) -> tuple[np.ndarray, np.ndarray | None]:
     threads = THREADS if data.wide or width < _BLAS_THREADS_FROM else 1
     shares = [parts[start::threads] for start in range(min(threads, len(parts)))]
     fourths, grams = zip(*map_threads(sums, shares, data.values.size), strict=True)
-    return sum(fourths) / data.rows, None if data.wide else sum(grams) / data.rows
+    correlation = None if data.wide else functools.reduce(np.add, grams) / data.rows
+    return functools.reduce(np.add, fourths) / data.rows, correlation
 
 
 def measure_columns(

@@ -86,7 +86,7 @@ def top_curvature(objective: Callable[[Any], jax.Array], params: Any) -> jax.Arr
         _, hessian_times = jax.vjp(jax.grad(lambda w: objective(unravel(w.astype(narrow)))), flat)
         # Any irregular start will do, and this one compiles far faster than a random draw.
         start, _ = _unit_and_length(jnp.cos(jnp.arange(flat.size, dtype=flat.dtype) ** 1.5))
-        carry = (jnp.zeros_like(flat), start, jnp.zeros((), flat.dtype))
+        carry: tuple[jax.Array, ...] = (jnp.zeros_like(flat), start, jnp.zeros((), flat.dtype))
         _, bands = jax.lax.scan(step, carry, length=min(flat.size, _LANCZOS_STEPS))
 
     finite = jnp.isfinite(bands).all()

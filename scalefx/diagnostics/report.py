@@ -21,7 +21,9 @@ def shown_columns(diagnosis: "Diagnosis") -> list[int]:
         return list(range(len(std)))
     extremes = [int(std.argmax()), int(np.where(std > 0, std, np.inf).argmin())]
     examples = [int(found.argmax()) for found in diagnosis.flags.values() if found.any()]
-    worst = np.argsort(-np.sum(list(diagnosis.flags.values()), axis=0), kind="stable")
+    # A problem that few columns have says more than one that most have.
+    rarity = sum(found / max(found.sum(), 1) for found in diagnosis.flags.values())
+    worst = np.argsort(-np.where(std > 0, rarity, 0), kind="stable")
     chosen = dict.fromkeys([*extremes, *examples, *worst[:_LONGEST_TABLE].tolist()])
     return sorted(list(chosen)[:_LONGEST_TABLE])
 
