@@ -2,10 +2,12 @@
 
 import argparse
 import textwrap
+from pathlib import Path
 
 import numpy as np
 
 import scalefx as sfx
+from scalefx.base.extras import require
 from scalefx.sweeps.report import WIDTH
 
 
@@ -13,24 +15,47 @@ def customers(rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarr
     """Ages in years, incomes in dollars, and whether each bought, which depends on both."""
     age, income = rng.uniform(18, 70, rows), rng.lognormal(np.log(55_000), 0.5, rows)
     appetite = (age - 44) / 15 + np.log(income / 55_000) / 0.5
-    return np.column_stack([age, income]), appetite + rng.logistic(0, 0.35, rows) > 0
+    return np.column_stack([age, income]), appetite + rng.logistic(0, 0.35, rows) > 0.7
 
 
 def conclusion(grid: sfx.Grid) -> str:
     """One sentence on raw against standardised inputs, each at its own best rate."""
 
-    def outcome(name: str) -> str:
-        best = grid.best(name)
-        trained = (grid.status[grid.scalers.index(name)] == "ok").all(axis=1)
-        reached = "no result" if best.status == "diverged" else f"{best.accuracy:.0%} accuracy"
-        return f"train at {trained.sum()} of {len(trained)} rates and reach {reached}"
+    def accuracy(name: str) -> str:
+        return f"{grid.best(name).accuracy:.0%}"
 
-    return f"Standardised inputs {outcome('standard')}; raw inputs {outcome('raw')}."
+    def rates(name: str) -> int | str:
+        row = grid.scalers.index(name)
+        learnt = (grid.status[row] == "ok") & (grid.loss[row] < grid.baseline_loss)
+        return int(learnt.all(axis=1).sum()) or "none"
+
+    return (
+        f"At its best rate the network is {accuracy('standard')} accurate on standardised inputs, "
+        f"against {accuracy('raw')} on raw ones; standardised, it learns at {rates('standard')} "
+        f"of the {len(grid.learning_rates)} rates, and raw at {rates('raw')}."
+    )
+
+
+def figure_path(text: str) -> Path:
+    """Checks `--plot` before any training."""
+    path = Path(text)
+    try:
+        require("matplotlib", "plot")
+    except ImportError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise argparse.ArgumentTypeError(f"{text!r} must end in .png, .svg or .pdf")
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {str(path.parent)!r}; make it first")
+    return path
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scalefx", description=__doc__)
-    parser.parse_args()
+    parser.add_argument(
+        "--plot", type=figure_path, metavar="FILE", help="also save the grid as PNG, SVG or PDF"
+    )
+    arguments = parser.parse_args()
     rng = np.random.default_rng(0)
     grid = sfx.sweep(
         sfx.mlp([8]),
@@ -49,6 +74,8 @@ def main() -> None:
     )
     print("Who buys, from age and income: a network of 8 hidden units under gradient descent")
     print(grid, textwrap.fill(conclusion(grid), WIDTH), sep="\n\n")
+    if arguments.plot:
+        grid.plot().figure.savefig(arguments.plot)  # type: ignore[union-attr]
 
 
 if __name__ == "__main__":

@@ -2,12 +2,19 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from scalefx.base.checks import listing
+from scalefx.base.presenting import Presentable, Table
 from scalefx.base.pytree import record
+from scalefx.sweeps import export, report
+
+if TYPE_CHECKING:
+    import pandas
+    import xarray
+    from matplotlib.axes import Axes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Best:
 
 
 @record("Grid", eq=False)
-class Grid:
+class Grid(Presentable):
     """The results of `sweep`. Arrays are NumPy, by scaler, rate and seed.
 
     `status` is "ok", "stalled" (no better than the constant predictor), "diverged" (not finite,
@@ -144,10 +151,28 @@ class Grid:
             trained="ok" in status,
         )
 
-    def __repr__(self) -> str:
-        from scalefx.sweeps.report import as_text
+    def to_frame(self) -> "pandas.DataFrame":
+        """One row a run: its scaler, learning rate, seed, status and final scores."""
+        return export.as_frame(self)
 
-        return as_text(self)
+    def to_xarray(self) -> "xarray.Dataset":
+        """Every measured array, along `scaler`, `learning_rate`, `seed` and `step`."""
+        return export.as_dataset(self)
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draws the comparison grid, as `scalefx.plot.heatmap` does."""
+        from scalefx.plot import heatmap
+
+        return heatmap(self, ax=ax)
+
+    def __repr__(self) -> str:
+        return report.as_text(self)
+
+    def _summary(self) -> Table:
+        return report.best_table(self)
+
+    def _details(self) -> list[Table]:
+        return [report.cell_table(self)]
 
     def _chosen(self, measure: str) -> Any:
         return getattr(self, f"{'train' if self.valid_loss is None else 'valid'}_{measure}")

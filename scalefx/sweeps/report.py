@@ -1,9 +1,11 @@
-"""A grid as text: rates down, scalers across, within 100 columns."""
+"""A grid in words and tables: each scaler's best, and every cell within 100 columns."""
 
 import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from scalefx.base.presenting import Table, one_line
 
 if TYPE_CHECKING:
     from scalefx.sweeps.grid import Grid
@@ -13,28 +15,64 @@ _LONGEST_NAME = 30
 
 
 def as_text(grid: "Grid") -> str:
-    order = np.argsort(grid.learning_rates, kind="stable")
-    labels = ["rate", *(rate_labels(grid.learning_rates)[index] for index in order)]
-    columns = [
-        [_shortened(name), *(cells[index] for index in order)]
-        for name, cells in zip(grid.scalers, cell_texts(grid), strict=True)
-    ]
-    bests = [f"best {grid.best(name)}" for name in grid.scalers]
-    notes = [f"constant predictor: {grid.chosen_on} loss {grid.baseline_loss:.4g}", *bests]
+    table = cell_table(grid)
+    labels, *columns = map(list, zip(map(_shortened, table.header), *table.rows, strict=True))
+    baseline = f"constant predictor: {grid.chosen_on} loss {grid.baseline_loss:.4g}"
+    notes = [baseline, *(f"best {grid.best(name)}" for name in grid.scalers)]
     wrapped = (textwrap.fill(note, WIDTH, subsequent_indent="    ") for note in notes)
-    return "\n\n".join([caption(grid), *_blocks(labels, columns), "\n".join(wrapped)])
+    return "\n\n".join([table.caption, *_blocks(labels, columns), "\n".join(wrapped)])
 
 
-def caption(grid: "Grid") -> str:
-    seeds = f"mean of {len(grid.seeds):,} seeds" if len(grid.seeds) > 1 else "one seed"
+def cell_table(grid: "Grid") -> Table:
+    """Rates down, scalers across."""
+    rows = list(zip(rate_labels(grid.learning_rates), *cell_texts(grid), strict=True))
+    return Table(
+        caption=f"Final {grid.chosen_on} loss {conditions(grid)} (* best)",
+        header=["rate", *grid.scalers],
+        rows=[rows[index] for index in np.argsort(grid.learning_rates, kind="stable")],
+    )
+
+
+def best_table(grid: "Grid") -> Table:
+    """One row a scaler, at its best rate."""
+    scores = {
+        f"{grid.chosen_on} loss": (grid.loss, "#.4g"),
+        "accuracy": (grid.accuracy, ".3f"),
+        "test loss": (grid.test_loss, "#.4g"),
+        "test accuracy": (grid.test_accuracy, ".3f"),
+    }
+    measured = {name: (runs, spec) for name, (runs, spec) in scores.items() if runs is not None}
+    rows = []
+    notes = [f"The constant predictor's {grid.chosen_on} loss is {grid.baseline_loss:.4g}"]
+    for row, name in enumerate(grid.scalers):
+        best, status = grid.best(name), grid.status[row]
+        cells = [
+            "-" if best.status == "diverged" else f"{runs[row, best.index].mean():{spec}}"
+            for runs, spec in measured.values()
+        ]
+        rate = "-" if np.isnan(best.learning_rate) else f"{best.learning_rate:.3g}"
+        trained = f"{(status == 'ok').all(axis=1).sum()} of {(status[:, 0] != 'unrun').sum()}"
+        rows.append([name, rate, *(cell.rstrip(".") for cell in cells), trained])
+        if best.note:
+            notes.append(f"For {name}: {best.note}")
+    header = ["scaler", "best rate", *measured, "rates that train"]
+    return Table(f"Each scaler at its best rate {conditions(grid)}", header, rows, notes)
+
+
+def conditions(grid: "Grid") -> str:
+    """How long the runs trained, on what batches, and how many seeds are averaged."""
     batch = f"of {grid.batch_size:,} rows" if grid.batch_size else "on the full batch"
-    return f"Final {grid.chosen_on} loss after {grid.steps:,} steps {batch}, {seeds} (* best)"
+    return f"after {grid.steps:,} step{'s' * (grid.steps != 1)} {batch}, {seeds_averaged(grid)}"
 
 
-def rate_labels(rates: np.ndarray) -> list[str]:
+def seeds_averaged(grid: "Grid") -> str:
+    return f"mean of {len(grid.seeds):,} seeds" if len(grid.seeds) > 1 else "one seed"
+
+
+def rate_labels(rates: np.ndarray, fewest_digits: int = 3) -> list[str]:
     """The rates, with as many digits as tell them apart."""
     distinct = len(np.unique(rates))
-    labels = ([f"{rate:.{digits}g}" for rate in rates] for digits in range(3, 18))
+    labels = ([f"{rate:.{digits}g}" for rate in rates] for digits in range(fewest_digits, 18))
     return next(texts for texts in labels if len(set(texts)) == distinct)
 
 
@@ -49,16 +87,21 @@ def cell_texts(grid: "Grid") -> list[list[str]]:
     return texts
 
 
-def _cell(loss: float, status: np.ndarray) -> str:
+def failure(status: np.ndarray) -> str:
+    """The worst that befell a cell's seeds, and how many of them; empty if nothing did."""
     for kind in ("unrun", "diverged", "stalled"):
         if count := np.count_nonzero(status == kind):
-            words = kind if count == len(status) else f"{count}/{len(status)} {kind}"
-            return f"{loss:#.4g} {words}".replace(". ", " ") if kind == "stalled" else words
-    return f"{loss:#.4g}".rstrip(".")
+            return kind if count == len(status) else f"{count}/{len(status)} {kind}"
+    return ""
+
+
+def _cell(loss: float, status: np.ndarray) -> str:
+    number = f"{loss:#.4g}".rstrip(".") if np.isfinite(loss) else ""
+    return f"{number} {failure(status)}".strip()
 
 
 def _shortened(name: str) -> str:
-    name = " ".join(name.split())
+    name = one_line(name)
     half = _LONGEST_NAME // 2 - 1
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}..{name[-half:]}"
 
