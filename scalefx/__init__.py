@@ -8,5 +8,6 @@ from scalefx.models import *
 from scalefx.perceptron import *
 from scalefx.scalers import *
 from scalefx.storage import *
+from scalefx.studies import *
 from scalefx.sweeps import *
 from scalefx.training import *

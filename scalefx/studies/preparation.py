@@ -1,0 +1,110 @@
+"""Turns a split's raw rows into a model's inputs, by what its training rows alone show."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from scalefx.base.pytree import record, static
+from scalefx.base.tables import Matrix
+from scalefx.scalers import Scaler, Stats, apply, impute, one_hot, standard
+from scalefx.studies.dataset import Dataset, as_table
+from scalefx.studies.splits import Split
+from scalefx.training.inputs import as_features
+
+
+@record("Preparation")
+class Preparation(Stats):
+    """Fills and scales the numbers, and puts unscaled indicators of the categories after them."""
+
+    filling: Stats
+    scaling: Stats
+    encoding: Stats | None
+    row_shape: tuple[int, ...] | None = static(default=None)
+
+    @property
+    def output_names(self) -> tuple[Any, ...]:
+        return (*self.scaling.output_names, *(self.encoding.output_names if self.encoding else ()))
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, filter(None, (self.filling, self.scaling, self.encoding))))
+
+    def apply_to(self, x: Any) -> np.ndarray:
+        table = as_table(x)[0]
+        numbers = _shaped(self.filling.pass_on(table), self.row_shape)
+        return _joined(apply(self.scaling, numbers), self.encoding and apply(self.encoding, table))
+
+
+class Prepared:
+    """One split, its sides end to end. What every scaler shares is done once."""
+
+    def __init__(self, dataset: Dataset, split: Split) -> None:
+        rows, self._trained = np.concatenate(split.sides), slice(len(split.train))
+        stops = np.cumsum([len(side) for side in split.sides])
+        self.sides = np.split(np.arange(len(rows)), stops[:-1])
+
+        numbers = _at(dataset.matrix, rows)
+        # A column that training never saw teaches nothing.
+        seen = np.flatnonzero(~np.isnan(numbers.values[self._trained]).all(axis=0))
+        if len(seen) < len(dataset.numbers) and len(seen) and dataset.row_shape is None:
+            names = list(dataset.numbers)
+            numbers = numbers.take(seen.tolist(), tuple(names[index] for index in seen))
+        self._filling = impute().fit(_at(numbers, self._trained))
+        self._row_shape = dataset.row_shape
+        self._numbers = _shaped(self._filling.pass_on(numbers), dataset.row_shape)
+
+        columns = {name: column.take(split.train) for name, column in dataset.categories.items()}
+        columns = {name: column for name, column in columns.items() if not column.missing.all()}
+        self._encoding = self._indicators = None
+        if columns:
+            self._encoding = one_hot(len(rows), missing="category").fit(columns)
+            self._indicators = apply(self._encoding, dataset.categories)[rows]
+
+        self.y, self.target_stats = dataset.target.values[rows], None
+        if dataset.target.classes is None:
+            self.target_stats = standard().fit(self.y[self._trained])
+            self.y = apply(self.target_stats, self.y)
+
+    def under(self, name: str, scaler: Scaler) -> tuple[Preparation, np.ndarray]:
+        """The preparation with this scaler, and every row as the model gets it."""
+        try:
+            scaling = scaler.fit(_at(self._numbers, self._trained))
+            scaled = apply(scaling, self._numbers)
+        except ValueError as error:
+            raise ValueError(f"Scaler {name!r} cannot scale the numbers. {error}") from error
+        scaled = as_features(f"The output of scaler {name!r}", scaled, scaling.output_names)
+        preparation = Preparation(self._filling, scaling, self._encoding, self._row_shape)
+        return preparation, _joined(scaled, self._indicators)
+
+    def for_sweeps(self, scalers: Mapping[str, Scaler]) -> dict[str, Any]:
+        """The arguments that give `sweep` these rows, scaled once for all optimisers and budgets.
+
+        Its `x` is row numbers, and each of its scalers looks up the finished rows.
+        """
+        lookups = {name: _Lookup(self.under(name, scaler)[1]) for name, scaler in scalers.items()}
+        data, valid, test = ((side, self.y[side]) for side in self.sides)
+        return {"data": data, "valid": valid, "test": test, "scalers": lookups}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Lookup(Scaler, Stats):
+    rows: np.ndarray
+
+    def fit(self, x: Any, weights: Any = None) -> "_Lookup":
+        return self
+
+    def apply_to(self, x: Any) -> np.ndarray:
+        return self.rows[x[0] : x[-1] + 1]
+
+
+def _at(matrix: Matrix, rows: Any) -> Matrix:
+    return dataclasses.replace(matrix, values=matrix.values[rows])
+
+
+def _shaped(matrix: Matrix, row_shape: tuple[int, ...] | None) -> Matrix:
+    return matrix if row_shape is None else Matrix(matrix.dense().reshape(-1, *row_shape))
+
+
+def _joined(scaled: np.ndarray, indicators: np.ndarray | None) -> np.ndarray:
+    return scaled if indicators is None else np.concatenate([scaled, indicators], axis=1)

@@ -1,0 +1,138 @@
+"""Trains one of a study's runs again, and keeps what it takes to predict."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from scalefx.base.checks import check_choice
+from scalefx.base.columns import Level
+from scalefx.losses import Loss, row_losses
+from scalefx.models import ModelLike, Params, StatefulModel
+from scalefx.scalers import Stats, apply, invert
+from scalefx.studies.dataset import Dataset
+from scalefx.studies.preparation import Preparation, Prepared
+from scalefx.studies.settings import OPTIMIZERS, Code
+from scalefx.training import train
+from scalefx.training.inputs import as_features, whole_number
+from scalefx.training.loop import State, forward, matmul_precision
+from scalefx.training.targets import as_targets, task_of
+
+if TYPE_CHECKING:
+    from scalefx.studies.study import Study
+
+_ROWS_AT_ONCE = 2**14
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Predictor:
+    """A trained model with its fitted preparation, which takes raw rows."""
+
+    model: ModelLike
+    loss: Loss
+    params: Params
+    state: Any  # of a StatefulModel
+    preparation: Preparation  # `apply(preparation, rows)` gives the model's inputs
+    target_stats: Stats | None  # how a regression's target was standardised
+    classes: tuple[Level, ...] | None
+    learning_rate: float
+    losses: np.ndarray  # each batch's, before its update
+    valid_loss: float = np.nan
+    test_loss: float = np.nan
+
+    def outputs(self, rows: Any) -> np.ndarray:
+        """The model's outputs for a raw table or array: logits, or the standardised target."""
+        return self._forward(as_features("The prepared rows", apply(self.preparation, rows)))
+
+    def predict(self, rows: Any) -> np.ndarray:
+        """For each raw row, its class, or a number in the target's own units."""
+        outputs = self.outputs(rows)
+        if self.target_stats is not None:
+            return invert(self.target_stats, outputs.astype(np.float64).reshape(len(outputs)))
+        if outputs.size > len(outputs):
+            return np.array(self.classes)[outputs.argmax(axis=-1)]
+        # Only the loss knows whether one output is a logit or a probability.
+        as_first, as_second = (self._losses(outputs, np.full(len(outputs), y)) for y in (0, 1))
+        return np.array(self.classes)[(as_second < as_first).astype(int)]
+
+    def loss_on(self, x: np.ndarray, y: np.ndarray) -> float:
+        """The mean loss on prepared rows and targets."""
+        return float(self._losses(self._forward(x), y).mean(dtype=np.float64))
+
+    def __repr__(self) -> str:
+        return (
+            f"Predictor(learning_rate={self.learning_rate:.3g}, steps={len(self.losses)}, "
+            f"valid_loss={self.valid_loss:.4g}, test_loss={self.test_loss:.4g})"
+        )
+
+    def _forward(self, x: np.ndarray) -> np.ndarray:
+        key = jax.random.key(0) if isinstance(self.model, StatefulModel) else None
+        state = State(self.params, self.state, None, key)
+        blocks = (x[start : start + _ROWS_AT_ONCE] for start in range(0, len(x), _ROWS_AT_ONCE))
+        with jax.default_matmul_precision(matmul_precision()):
+            return np.concatenate(
+                [forward(self.model, state, jax.device_put(b))[0] for b in blocks]
+            )
+
+    def _losses(self, outputs: Any, y: np.ndarray) -> np.ndarray:
+        shape = outputs.shape[1:]
+        targets = as_targets("rows", y, self.loss, shape, task_of(self.loss, shape, y))
+        return np.asarray(row_losses(self.loss, *jax.device_put((outputs, targets))))
+
+
+def replay(
+    study: "Study",
+    dataset: Dataset,
+    code: Code,
+    run: tuple[str, str, int, int],
+    learning_rate: float | None,
+) -> Predictor:
+    """Trains `run`: a scaler, an optimiser, a split and a budget."""
+    (scaler, optimizer, split, steps), settings = run, study.settings
+    optimizers = code.optimizers or OPTIMIZERS
+    check_choice("scaler", scaler, list(settings.scalers))
+    check_choice("optimizer", optimizer, [o for o in settings.optimizers if o in optimizers])
+    check_choice("steps", steps, settings.steps)
+    split = whole_number("split", split, 0, len(study.splits) - 1)
+    grid = study.grids[steps][optimizer][split]
+    best = grid.best(scaler)
+    rate = best.learning_rate if learning_rate is None else learning_rate
+    if not 0 < rate < math.inf:
+        raise ValueError(
+            f"There is no rate to rerun {scaler!r} at: got {rate!r}, as when every run diverged. "
+            "Pass a positive learning_rate=, or choose another scaler or split."
+        )
+    prepared = Prepared(dataset, study.splits[split].within(dataset))
+    preparation, x = prepared.under(scaler, settings.scalers[scaler])
+    data, valid, test = ((x[side], prepared.y[side]) for side in prepared.sides)
+    model, loss = code.learner(study.classes and len(study.classes), data[0])
+
+    def trained(steps: int) -> Predictor:
+        done = train(
+            model,
+            loss,
+            data,
+            optimizer=optimizers[optimizer](rate),
+            steps=steps,
+            batch_size=settings.batch_size,
+            seed=study.seeds[split],
+        )
+        parts = preparation, prepared.target_stats, study.classes
+        return Predictor(model, loss, done.params, done.state, *parts, rate, done.losses)
+
+    start, recorded = (
+        trained(0).loss_on(*valid),
+        grid.curves[grid.scalers.index(scaler), best.index],
+    )
+    if math.isfinite(recorded[0, 0]) and not math.isclose(start, recorded[0, 0], rel_tol=1e-3):
+        raise ValueError(
+            f"The run starts at loss {start:.6g}, but in the study it started at "
+            f"{recorded[0, 0]:.6g}. Pass the model ({settings.model}) and the loss "
+            f"({settings.loss}) that the study used."
+        )
+    predictor = trained(steps)
+    return dataclasses.replace(
+        predictor, valid_loss=predictor.loss_on(*valid), test_loss=predictor.loss_on(*test)
+    )
