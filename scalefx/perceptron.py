@@ -19,6 +19,7 @@ __all__ = ["PerceptronRun", "train_perceptron"]
 
 _LARGEST_COUNT = np.iinfo(np.int32).max
 _WIDEST_KERNEL = 1024  # XLA cannot fuse much longer sums, or batched ones, into one kernel
+_BRANCH_FROM = 8192  # columns; with fewer, a branch costs more than the sum that it skips
 _ALIGNMENT = 64  # bytes; JAX takes such a host array without copying it
 
 State = tuple[jax.Array, ...]
@@ -42,7 +43,9 @@ def _passes(signed: jax.Array, max_passes: jax.Array) -> State:
     def visit(index: jax.Array, state: State) -> State:
         weights, mistakes = state
         row = jax.lax.dynamic_index_in_dim(signed, index, 0, False, allow_negative_indices=False)
-        wrong = ~((weights * row).sum() > 0)  # a NaN score is wrong too
+        wrong = ~(jnp.dot(weights, row, precision="highest") > 0)  # a NaN score is wrong too
+        if len(row) >= _BRANCH_FROM:
+            return jax.lax.cond(wrong, lambda: weights + row, lambda: weights), mistakes + wrong
         return jnp.where(wrong, weights + row, weights), mistakes + wrong
 
     def one_pass(state: State) -> State:
@@ -98,8 +101,8 @@ def _signed_on_host(matrix: Matrix, y: np.ndarray, dtype: np.dtype) -> np.ndarra
     signed = buffer[-buffer.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(len(x), -1)
 
     def fill(rows: slice) -> bool:
-        signed[rows, :-1], signed[rows, -1] = x[rows], 1
-        signed[rows] *= signs[rows]
+        np.multiply(x[rows], signs[rows], out=signed[rows, :-1])
+        signed[rows, -1:] = signs[rows]
         return bool(np.isfinite(signed[rows]).all())
 
     with np.errstate(over="ignore"):

@@ -40,7 +40,7 @@ def test_matches_exact_arithmetic(x, y, max_passes):
     assert outcome(sfx.train_perceptron((x, y), max_passes)) == in_integers(x, y, max_passes)
 
 
-@pytest.mark.parametrize("width", [40, 1023, 6000])
+@pytest.mark.parametrize("width", [40, 1023, 5000, 9000])
 def test_short_and_long_rows(width):
     rng = np.random.default_rng(width)
     x, y = rng.integers(0, 4, (150, width), dtype=np.uint8), rng.integers(0, 2, 150)

@@ -88,7 +88,7 @@ def cases(rng):
     yield beside_compiled_peers("raw factory parts", x, y, parts["expected"]["raw"]["passes"])
 
     drawn = [(int(rng.integers(1_000, 50_000)), int(2 ** rng.uniform(1, 9))) for _ in range(3)]
-    fixed = [(300, 5), (20_000, 50), (200_000, 50), (1_000, 5_000)]
+    fixed = [(300, 5), (20_000, 50), (200_000, 50), (1_000, 5_000), (100, 50_000)]
     for shape in fixed + drawn:
         rows, labels = noisy_classes(rng, *shape)
         passes = int(sfx.train_perceptron((rows, labels), 20).passes)
