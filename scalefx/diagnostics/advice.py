@@ -27,23 +27,31 @@ def column_flags(columns: Columns) -> dict[str, np.ndarray]:
     return {
         "constant": columns.std == 0,
         "far from zero": columns.offset > _FAR,
-        "heavy-tailed": (columns.kurtosis > _HEAVY_KURTOSIS) & ~_two_valued(columns),
+        "heavy-tailed": _heavy_tailed(columns),
         "too fine for float32": columns.too_fine,
     }
 
 
-def _two_valued(columns: Columns) -> np.ndarray:
-    """Only a column that sits on its two extremes reaches the Bhatia-Davis bound on variance."""
-    bound = np.sqrt(abs(columns.maximum - columns.mean)) * np.sqrt(
-        abs(columns.mean - columns.minimum)
-    )
-    return columns.std >= (1 - 1e-9) * bound
+def _heavy_tailed(columns: Columns) -> np.ndarray:
+    """High kurtosis, unless from a rare value in a column that has only two."""
+    peaked = columns.kurtosis > _HEAVY_KURTOSIS
+    if not peaked.any():
+        return peaked
+    # Only a column that sits on its two extremes reaches the Bhatia-Davis bound on its variance.
+    below, above = (np.sqrt(abs(bound - columns.mean)) for bound in columns.bounds)
+    return peaked & (columns.std < (1 - 1e-9) * below * above)
+
+
+def _indicators(columns: Columns) -> np.ndarray:
+    """Columns of 0 and 1, known by their variance of p * (1 - p)."""
+    p = np.minimum(np.maximum(columns.mean, 0), 1)
+    return abs(columns.std - np.sqrt(p * (1 - p))) < 1e-9 * columns.std
 
 
 def _share_a_range(columns: Columns) -> bool:
     """Whether most columns run between the same two values, as pixels do."""
-    low, high = columns.minimum.min(), columns.maximum.max()
-    filling = np.count_nonzero(columns.maximum - columns.minimum >= 0.9 * (high - low))
+    low, high = columns.bounds
+    filling = np.count_nonzero(high - low >= 0.9 * (high.max() - low.min()))
     return bool(filling >= max(_IMAGE_COLUMNS, np.count_nonzero(columns.std) / 2))
 
 
@@ -51,7 +59,7 @@ def advise(
     columns: Columns, heavy_tailed: np.ndarray, rows: int, standardized_condition: float | None
 ) -> Advice:
     """Picks the mildest scaler that deals with the worst finding."""
-    indicator = _two_valued(columns) & (columns.minimum == 0) & (columns.maximum == 1)
+    indicator = _indicators(columns)
     measured = (columns.std > 0) & ~indicator
     width = np.count_nonzero(measured)
 
@@ -62,7 +70,7 @@ def advise(
                 f"{heavy} of {len(measured)} columns are heavy-tailed; an affine scaler would "
                 "leave a few rows far out, and those rows would limit the rate",
             )
-        if columns.minimum.min() >= -1 and columns.maximum.max() <= 1:
+        if np.abs(columns.bounds).max() <= 1:
             return Advice("identity", "the columns share one small range already")
         return Advice(
             "minmax",
@@ -86,7 +94,7 @@ def advise(
         )
     offsets = np.where(columns.std > 0, columns.offset, np.abs(columns.mean))[~indicator]
     by_chance = 2 * width / rows
-    if np.linalg.norm(offsets) > math.sqrt(_FAR**2 + by_chance):
+    if math.hypot(*offsets.tolist()) > math.sqrt(_FAR**2 + by_chance):
         return Advice(
             "center",
             "the spreads are alike, but the rows lie far from zero, which limits the rate",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from scalefx.base.blocks import THREADS, map_threads, row_blocks, spans
-from scalefx.scalers.extremes import TOLERATED_BLUR
+from scalefx.scalers.extremes import TOLERATED_BLUR, Extremes
 from scalefx.scalers.moments import Moments
 from scalefx.scalers.rows import Rows
 
@@ -113,9 +113,13 @@ class Columns:
     std: np.ndarray
     offset: np.ndarray
     kurtosis: np.ndarray
-    minimum: np.ndarray
-    maximum: np.ndarray
     too_fine: np.ndarray
+    rows: Rows
+
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest values. The first use may cost a pass over the rows."""
+        return self.rows.extremes.low.value, self.rows.extremes.high.value
 
 
 def _higher_moments(data: Standardized) -> tuple[np.ndarray, np.ndarray | None]:
@@ -138,10 +142,9 @@ def _higher_moments(data: Standardized) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def measure_columns(
-    rows: Rows, moments: Moments
+    rows: Rows, extremes: Extremes, moments: Moments
 ) -> tuple[Columns, Standardized, np.ndarray | None]:
     """Measures complete rows. The last result is the correlations, or None for wide data."""
-    extremes = rows.extremes
     varying = ~extremes.constant
     mean, std = moments.mean.value, moments.deviation() * varying
     center = rows.offset_of(moments.mean)
@@ -164,8 +167,7 @@ def measure_columns(
         std,
         data.spread_out(np.abs(mean[varying]) / data.std, np.nan),
         data.spread_out(kurtosis, np.nan),
-        extremes.low.value,
-        extremes.high.value,
         too_fine & varying,
+        rows,
     )
     return columns, data, correlation

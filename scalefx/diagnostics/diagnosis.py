@@ -159,15 +159,15 @@ def diagnose(
     y = None if y is None else _read_targets(y, total)
 
     rows = make_rows(matrix, 0, None)
-    rows.extremes.check(rows.layout)
-    moments = find_moments(rows)
+    extremes, moments = find_moments(rows)
+    extremes.check(rows.layout)
     missing = moments.count.value < total
     if missing.any() or (y is not None and np.isnan(y).any()):
         matrix, y = _complete_rows(matrix, y)
         rows = make_rows(matrix, 0, None)
-        moments = find_moments(rows)
+        extremes, moments = find_moments(rows)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        columns, data, correlation = measure_columns(rows, moments)
+        columns, data, correlation = measure_columns(rows, extremes, moments)
         eigenvalues = spectrum(data, correlation)
         signs = _signs(y)
         margin = None if signs is None else largest_margin(data, signs, eigenvalues.rank)
