@@ -17,6 +17,7 @@ from scalefx.scalers.whitening import Whitened
 __all__ = ["fold"]
 
 _TOLERATED_ERROR = 1e-3  # of how much a first-layer unit varies from row to row
+_ROUNDINGS = 6  # the value, its weight, their product, the bias and the sums
 
 
 class _Folded(NamedTuple):
@@ -142,7 +143,9 @@ def fold(stats: Stats, params: Layers) -> Layers:
         spread = xp.maximum(xp.linalg.norm(w, axis=0), xp.where(folded.rescaled, 0, 1))
         size = abs(folded.weights)
         lost = (size > limits.max) | (size < limits.tiny) | (folded.largest[:, None] > limits.max)
-        errors = folded.terms * xp.where(lost, 1, limits.eps) / xp.where(spread > 0, spread, 1)
+        flushed = limits.tiny * size  # XLA takes a raw value below `tiny` for zero
+        errors = folded.terms * xp.where(lost, 1, _ROUNDINGS * limits.eps / 2) + flushed
+        errors /= xp.where(spread > 0, spread, 1)
     accurate = (errors.sum(axis=0) <= _TOLERATED_ERROR).all()
     if not traced and not accurate:
         column = stats.layout.describe([errors.max(axis=1).argmax() % stats.layout.width])

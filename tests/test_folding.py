@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import scalefx as sfx
@@ -72,6 +72,9 @@ def test_images(axis):
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.floats(0, 9), st.floats(-45, 45), st.sampled_from([1e-6, 1, 1e3]))
+@example(0, -42, 1e-6)
+@example(4, 0, 1e-6)
+@example(0, 39, 1e3)
 def test_folding_is_accurate_or_refused(offset, unit, size):
     x = np.random.default_rng(0).normal([10**offset, 0, 1], size=(50, 3)) * 10**unit
     stats, (layer, _) = sfx.standard().fit(x), weights(3, size)

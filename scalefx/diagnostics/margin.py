@@ -97,7 +97,7 @@ def _margin_from_gram(gram: np.ndarray) -> float | None:
         dual = np.zeros(len(gram))
         dual[support] = solution
         scores = gram @ dual
-        if solution.min() >= 0 and scores.min() >= 1 - _SLACK:
+        if dual.min() >= 0 and scores.min() >= 1 - _SLACK:
             rounding = 1e-16 * gram.diagonal().max() * dual.sum()
             return 1 / math.sqrt(dual.sum()) if rounding < 10 * _SLACK else None
         support = (dual > 0) | (scores < 1 - _SLACK)

@@ -3,7 +3,7 @@ import itertools
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog, nnls
 
@@ -45,6 +45,7 @@ def assert_exact(x, y, tolerance=1e-6):
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.integers(0, 999), st.integers(2, 6), st.integers(1, 4), st.sampled_from([0, 3, 9]))
+@example(998, 3, 3, 9)
 def test_any_units_and_offsets(seed, rows, columns, decades):
     rng = np.random.default_rng(seed)
     offsets = 10 ** rng.uniform(0, min(decades, 6), columns)
