@@ -28,7 +28,10 @@ PAIRS = {
         lambda: sk.QuantileTransformer(output_distribution="normal"),
     ),
     "power": (sfx.power(), sk.PowerTransformer),
-    "log1p": (sfx.log1p(), lambda: sk.FunctionTransformer(np.log1p, np.expm1, validate=True, check_inverse=False)),
+    "log1p": (
+        sfx.log1p(),
+        lambda: sk.FunctionTransformer(np.log1p, np.expm1, validate=True, check_inverse=False),
+    ),
     "whiten": (sfx.whiten(), lambda: make_pipeline(sk.StandardScaler(), PCA(whiten=True))),
     "unit_norm": (sfx.unit_norm(), sk.Normalizer),
     "impute": (sfx.impute(), lambda: SimpleImputer(strategy="median")),

@@ -37,6 +37,14 @@ def is_column_major(x: np.ndarray) -> bool:
     return x.ndim == 2 and x.shape[1] > 1 and abs(x.strides[0]) < abs(x.strides[1])
 
 
+def transposed(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A copy of `x.T` with each column of `x` together; NumPy's own copy thrashes the cache."""
+    out = np.empty(x.shape[::-1], dtype)
+    for rows in row_blocks(x, 32 * x.itemsize, shortest=64):
+        out[:, rows] = x[rows].T
+    return out
+
+
 def folds(x: np.ndarray) -> int:
     """How many rows to lay end to end, a power of two: NumPy is slow along short rows."""
     if not x.flags.c_contiguous or x.size < 4 * FOLDED_WIDTH:
@@ -90,7 +98,8 @@ def reduce_columns(
 
     def down(rows: np.ndarray, constants: Sequence[np.ndarray]) -> list[np.ndarray]:
         step = max(BLOCK_BYTES // (itemsize * rows.shape[1]), SHORTEST_BLOCK)
-        return join(kernel(rows[block], *constants) for block in spans(len(rows), step))
+        totals = join(kernel(rows[block], *constants) for block in spans(len(rows), step))
+        return [np.broadcast_to(total, rows.shape[1]) for total in totals]
 
     def strip(columns: slice) -> list[np.ndarray]:
         return down(x[:, columns], [constant[columns] for constant in constants])

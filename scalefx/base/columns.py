@@ -18,6 +18,8 @@ from scalefx.base.text import is_mostly_numbers, parse_number
 Kind = Literal["number", "boolean", "text", "time"]
 Level = str | int | float | bool
 
+_FEW_LEVELS = 64  # comparing with each of so few is faster than searching
+
 
 class Numbers(NamedTuple):
     """`origin + values` is the column, NaN where missing. `resolution` is 0 if it is exact."""
@@ -112,7 +114,12 @@ class Column:
         if self.levels is not None:
             return levels, np.append(np.cumsum(self._counts[1:] > 0) - 1, -1)[self.data]
         distinct, missing = self._distinct
-        codes = np.searchsorted(distinct, self.data)
+        if len(distinct) <= _FEW_LEVELS and len(self) > 64 * _FEW_LEVELS:
+            codes = np.zeros(len(self), np.int8)
+            for level in distinct[1:]:
+                codes += (self.data >= level).view(np.int8)
+        else:
+            codes = np.searchsorted(distinct, self.data)
         return levels, np.where(missing, -1, codes) if any_missing else codes
 
     @functools.cached_property
@@ -213,8 +220,10 @@ def from_text(
 
 def from_objects(name: Name, cells: Sequence[Any]) -> Column:
     """A column from Python objects of any mix of types."""
+    if cells and set(map(type, cells)) == {str}:
+        return _from_strings(name, cells)
     absent = np.fromiter(map(_is_null, cells), bool, len(cells))
-    present = [cell for cell, null in zip(cells, absent, strict=True) if not null]
+    present = list(itertools.compress(cells, ~absent))
     types = set(map(type, present))
 
     def all_are(*bases: type) -> bool:
@@ -242,9 +251,14 @@ def from_objects(name: Name, cells: Sequence[Any]) -> Column:
         return Column(name, filled(np.array(present, dtype), np.nan))
     if any(issubclass(kind, list | dict | set | tuple | np.ndarray) for kind in types):
         raise ValueError(f"Column {name!r} holds nested values; give each its own column.")
-    position: dict[str, int] = {}
-    codes = np.array([position.setdefault(str(cell), len(position)) for cell in present])
-    return from_text(name, list(position), filled(codes, -1))
+    return _from_strings(
+        name, ["" if null else str(c) for c, null in zip(cells, absent, strict=True)]
+    )
+
+
+def _from_strings(name: Name, cells: Sequence[str]) -> Column:
+    position = {text: index for index, text in enumerate(set(cells))}
+    return from_text(name, list(position), np.fromiter(map(position.get, cells), np.int32))
 
 
 def _is_null(cell: Any) -> bool:

@@ -11,8 +11,8 @@ from scalefx.base.columns import Column, from_objects, from_text
 
 def is_frame(x: Any, series: bool = False) -> bool:
     """Whether `x` is a data frame, or with `series=True`, a single column of one."""
-    if isinstance(x, np.ndarray | list | tuple) or type(x).__module__.startswith("scalefx"):
-        return False
+    if not any(hasattr(type(x), name) for name in ("to_numpy", "column_names", "collect")):
+        return False  # without the wait for an import
     import narwhals as nw
 
     if series:
@@ -84,13 +84,14 @@ def _read_series(name: Name, series: Any) -> Column:
             return Column(name, series.to_numpy())
         filled = series.fill_null(False if dtype == nw.Boolean else 0)
         return Column(name, filled.to_numpy(), series.is_null().to_numpy())
-    if dtype in (nw.Datetime, nw.Duration):
+    if dtype in (nw.Date, nw.Datetime, nw.Duration):
         zoned = getattr(dtype, "time_zone", None) is not None
         if zoned:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        if (times := series.to_numpy()).dtype.kind in "mM":
-            return Column(name, times, zoned=zoned)
-        return Column(name, from_objects(name, series.to_list()).data, zoned=zoned)
+        times = series.to_numpy()
+        if times.dtype.kind not in "mM":
+            times = from_objects(name, series.to_list()).data
+        return Column(name, times, zoned=zoned)
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         return _read_text(name, series, categorical=dtype != nw.String)
     return from_objects(name, series.to_list())

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from scalefx.base.arrays import FLOAT32, Array, float_type
+from scalefx.base.blocks import is_column_major, transposed
 from scalefx.base.checks import Name, listing
 from scalefx.base.columns import Column, from_objects, resolution_of
 from scalefx.base.frames import frame_as_array, frame_columns, frame_labels, is_frame
@@ -66,6 +67,8 @@ def read_columns(x: Any, names: Sequence[Name] | None = None) -> dict[Name, Colu
         array, labels = (x.dense(), x.names) if isinstance(x, Matrix) else (as_array(x), None)
         if array.ndim not in (1, 2):
             raise ValueError(f"Expected rows by columns, got an array of shape {array.shape}.")
+        if array.ndim == 2 and not is_column_major(array):
+            array = transposed(array, array.dtype).T
         cells = list(array.T) if array.ndim == 2 else [array]
         x = dict(zip(labels or range(len(cells)), cells, strict=True))
     available = column_names(x)

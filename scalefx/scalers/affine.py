@@ -140,7 +140,8 @@ def fixed(center: Any = 0, scale: Any = 1, axis: Axis = 0) -> Fixed:
     numeric = centers.dtype.kind in "iuf" and scales.dtype.kind in "iuf"
     if not (numeric and np.isfinite(centers).all() and np.isfinite(scales).all() and scales.all()):
         raise ValueError(
-            f"center must be finite numbers, and scale finite and not zero; got {center=}, {scale=}."
+            "center must be finite numbers, and scale finite and not zero; "
+            f"got {center=} and {scale=}."
         )
     return Fixed(_frozen(centers.tolist()), _frozen(scales.tolist()), as_axis(axis))
 

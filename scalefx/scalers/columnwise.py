@@ -29,6 +29,8 @@ from scalefx.scalers.summary import merge
 
 Groups = tuple[tuple[int, ...], ...]  # for each part, the positions of its columns
 
+_UNCHANGED = Identity()
+
 
 @record("Grouped")
 class Grouped(Stats):
@@ -90,10 +92,9 @@ def _split(x: Any, layout: Layout, groups: Groups) -> list[Any]:
         return [{labels[index]: columns[given[index]] for index in group} for group in groups]
     if not isinstance(x, Matrix | jax.Array) and (x := as_array(x)).dtype.kind in "OSUTmM":
         layout.check_shape(x.shape)
-        return [
-            x[..., list(group)] if x.ndim != 2 else dict(zip(own, x.T[list(group)], strict=True))
-            for group, own in zip(groups, names, strict=True)
-        ]
+        if x.ndim != 2:
+            return [x[..., list(group)] for group in groups]
+        return [{labels[index]: x[:, index] for index in group} for group in groups]
     matrix = read_matrix(x)
     layout.check_shape(matrix.values.shape)
     return [matrix.take(group, own) for group, own in zip(groups, names, strict=True)]
@@ -176,7 +177,8 @@ class PerColumn(Scaler):
             if isinstance(key, int) and not numbered and -layout.width <= key < layout.width:
                 return key % layout.width
             raise ValueError(
-                f"per_column names column {key!r}, but the columns are {listing(layout.labels, 12)}."
+                f"per_column names column {key!r}, but the columns are "
+                f"{listing(layout.labels, 12)}."
             )
 
         groups = [tuple(map(find, keys)) for keys, _ in self.choices]
@@ -196,7 +198,7 @@ class PerColumn(Scaler):
 
 
 def per_column(
-    scalers: Mapping[Name | Sequence[Name], Scaler], default: Scaler | str = Identity()
+    scalers: Mapping[Name | Sequence[Name], Scaler], default: Scaler | str = _UNCHANGED
 ) -> PerColumn:
     """Gives columns their own scalers. A key is a name, a position, or a tuple of those.
 

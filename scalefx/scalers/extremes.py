@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT32, FLOAT64, Array, namespace
@@ -123,8 +125,7 @@ def find_extremes(rows: "Rows") -> Extremes:
         low, high = reduce_columns(_low_and_high, (np.fmin, np.fmax), x, itemsize=x.itemsize)
         low, high = low.astype(FLOAT64), high.astype(FLOAT64)
     else:
-        missing = xp.isnan(x)
-        low, high = xp.where(missing, xp.inf, x).min(0), xp.where(missing, -xp.inf, x).max(0)
+        low, high = _low_and_high_on_device(x)
     observed = xp.isfinite(low) & xp.isfinite(high)
     infinite = (low <= high) & ~observed
     low, high = xp.where(observed, low, 0), xp.where(observed, high, 0)
@@ -150,25 +151,41 @@ def find_extremes(rows: "Rows") -> Extremes:
     )
 
 
-def infer_extremes(
-    rows: "Rows", mean: np.ndarray, count: np.ndarray, squares: np.ndarray
-) -> Extremes | None:
+def narrows_safely(rows: "Rows", magnitude: np.ndarray, deviation: np.ndarray) -> bool:
+    """Whether every column varies, is finite and fits 32 bits, given a bound on its values."""
+    limit = np.where((rows.resolution == 0) & (rows.offsets.dtype == FLOAT64), 2.0**31, 2.0**127)
+    blur = _most_blur(rows.offsets, magnitude)
+    return bool(((blur < TOLERATED_BLUR * deviation) & (magnitude < limit)).all())
+
+
+def inferred_extremes(rows: "Rows", mean: Precise, deviation: Array) -> Extremes:
     """Saves a pass where the moments prove that nothing is wrong with any column.
 
-    `low` and `high` are then one standard deviation from the mean, which is inside the range.
+    `low` and `high` are one standard deviation from the mean, which spans no more than the range.
     """
-    deviation = np.sqrt(squares / count)
-    lightest = 1 if rows.weights is None else rows.weights.min()
-    magnitude = abs(mean) + np.sqrt(squares / lightest)
-    most_blur, limit = _SMALLEST_FLOAT32, np.float64(2.0**127)
-    if rows.offsets.dtype == FLOAT64:
-        most_blur = np.maximum(magnitude * 2.0**-24, most_blur)
-        limit = np.where(rows.resolution == 0, 2.0**31, limit)
-    if not ((most_blur < TOLERATED_BLUR * deviation) & (magnitude < limit)).all():
-        return None
-    yes, no = np.ones(len(mean), bool), np.zeros(len(mean), bool)
-    low, high = Precise.of(mean - deviation), Precise.of(mean + deviation)
-    return Extremes(low, high, yes, yes, no, rows.resolution, no, np.zeros(len(mean)), deviation)
+    xp = namespace(deviation)
+    yes, no, zeros = (xp.full(len(deviation), fill) for fill in (True, False, 0.0))
+    low, high = Precise.of(mean.value, -deviation), Precise.of(mean.value, deviation)
+    resolution = xp.asarray(rows.resolution, rows.dtype)
+    return Extremes(low, high, yes, yes, no, resolution, no, zeros.astype(rows.dtype), deviation)
+
+
+def _most_blur(x: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
+    return np.maximum(magnitude * (2.0**-24 * (x.itemsize == 8)), _SMALLEST_FLOAT32)
+
+
+def _skipping_nan(x: Array) -> tuple[Array, Array]:
+    missing = jnp.isnan(x)
+    return jnp.where(missing, jnp.inf, x).min(0), jnp.where(missing, -jnp.inf, x).max(0)
+
+
+@jax.custom_jvp
+def _low_and_high_on_device(x: Array) -> tuple[Array, Array]:
+    # The sum finds NaN, which XLA's fast minimum may or may not pass on.
+    return jax.lax.cond(jnp.isnan(x.sum(0)).any(), _skipping_nan, lambda x: (x.min(0), x.max(0)), x)
+
+
+_low_and_high_on_device.defjvp(lambda x, tangent: jax.jvp(_skipping_nan, x, tangent))
 
 
 def _low_and_high(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -180,9 +197,8 @@ def _measure_blur(
 ) -> tuple[np.ndarray, np.ndarray]:
     """How far float32 moves each column, and its deviation; zeros where it cannot matter."""
     x, half_range = rows.offsets, high / 2 - low / 2
-    most_blur = np.maximum(magnitude * (2.0**-24 * (x.itemsize == 8)), _SMALLEST_FLOAT32)
     least_deviation = half_range * (2 / len(x)) ** 0.5
-    suspect = (most_blur > TOLERATED_BLUR * least_deviation) | (magnitude > 2.0**127)
+    suspect = (_most_blur(x, magnitude) > TOLERATED_BLUR * least_deviation) | (magnitude > 2.0**127)
     suspect &= (magnitude > 0) & ((half_range > 0) | (x.itemsize == 8))
     blur, deviation = np.zeros((2, len(low)))
     if not suspect.any():

@@ -71,12 +71,12 @@ class Imputed(Centered):
             return matrix  # nothing is missing, and floats could lose digits
         stats, values = self.absorb(matrix)
         passed = Stats.pass_on(stats, dataclasses.replace(matrix, values=values, origin=None))
-        extra = (0, len(self.flagged))
-        keeps_origin = matrix.origin is not None and values is matrix.values
-        return dataclasses.replace(
-            passed,
-            origin=np.pad(matrix.origin, extra) if keeps_origin else None,  # type: ignore[arg-type]
+        origin = matrix.origin if values is matrix.values else None
+        origin, resolution = (
+            None if x is None else np.pad(x, (0, len(self.flagged)))
+            for x in (origin, matrix.resolution)
         )
+        return dataclasses.replace(passed, origin=origin, resolution=resolution)
 
 
 @record("Gaps")

@@ -1,12 +1,17 @@
 """Count, mean and variance, in a form that merges without loss even in float32."""
 
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, constant, divide, namespace, power_of_two
 from scalefx.base.blocks import reduce_columns
 from scalefx.base.precise import Precise, split_integers
 from scalefx.base.pytree import Tree, record
-from scalefx.scalers.extremes import Extremes, infer_extremes
+from scalefx.scalers.extremes import Extremes, inferred_extremes, narrows_safely
 from scalefx.scalers.rows import Rows
 
 _SAFE_TO_SQUARE = (1e-140, 1e140)
@@ -51,21 +56,58 @@ class Moments(Tree):
 
 def find_moments(rows: Rows) -> tuple[Extremes, Moments]:
     """Measures the rows."""
-    x = rows.offsets
-    if namespace(x) is not np or not len(x):
-        return rows.extremes, _in_two_passes(rows)
+    if len(rows.offsets) and namespace(rows.offsets) is np:
+        return _on_host(rows)
+    if len(rows.offsets) and rows.weights is None:
+        return _on_device(rows)
+    return _carefully(rows)
+
+
+def _on_host(rows: Rows) -> tuple[Extremes, Moments]:
     with np.errstate(all="ignore"):
-        count, rough, rest, squares = _in_one_pass(x, rows.weights)
-        mean = rows.locate(rough, rest)
-        extremes = infer_extremes(rows, mean.value, count, squares) or rows.extremes
+        count, rough, rest, squares = _in_one_pass(rows.offsets, rows.weights)
+        mean, deviation = rows.locate(rough, rest), np.sqrt(squares / count)
+        lightest = 1 if rows.weights is None else rows.weights.min()
+        magnitude = abs(mean.value) + np.sqrt(squares / lightest)
+        ordinary = narrows_safely(rows, magnitude, deviation)
+    extremes = inferred_extremes(rows, mean, deviation) if ordinary else rows.extremes
     unit, (tiny, huge) = power_of_two(extremes.half_range), _SAFE_TO_SQUARE
-    in_range = (unit < huge) & ((unit > tiny) | (unit == 0)) & np.isfinite(squares)
-    if not in_range.all():
-        return extremes, _in_two_passes(rows)
+    if not (ordinary or ((unit < huge) & ((unit > tiny) | (unit == 0)) & (squares < np.inf)).all()):
+        return _carefully(rows)
     return extremes, Moments(Precise.of(count), mean, Precise.of(divide(squares, unit**2)), unit)
 
 
-def _in_two_passes(rows: Rows) -> Moments:
+def _on_device(rows: Rows) -> tuple[Extremes, Moments]:
+    """The plain formula where it proves to be right, which is nearly always."""
+    n, width = rows.offsets.shape
+
+    def sums(x: Array) -> tuple[Array, Array, Array]:
+        rough = constant(x.sum(0) / n)
+        rest = (x - rough).sum(0) / n
+        return rough, rest, ((x - rough) ** 2).sum(0) / n - rest**2
+
+    @jax.custom_jvp
+    def measure(x: Array) -> tuple[Extremes, Moments]:
+        rough, rest, variance = sums(x)
+
+        def plainly() -> tuple[Extremes, Moments]:
+            mean, deviation = rows.locate(rough, rest), jnp.sqrt(variance)
+            count, unit = Precise.of(*split_integers(jnp.full(width, n))), power_of_two(deviation)
+            moments = Moments(count, mean, Precise.of(variance / unit**2 * n), unit)
+            return inferred_extremes(rows, mean, deviation), moments
+
+        ordinary = (variance < 1e30) & (variance > jnp.maximum(rest**2, 1e-30))
+        return jax.lax.cond(ordinary.all(), plainly, lambda: careful(x))
+
+    def careful(x: Array) -> tuple[Extremes, Moments]:
+        return _carefully(dataclasses.replace(rows, offsets=x))
+
+    # The plain sums may hold NaN, which would reach the gradient from the branch not taken.
+    measure.defjvp(lambda primals, tangents: jax.jvp(careful, primals, tangents))
+    return measure(rows.offsets)
+
+
+def _carefully(rows: Rows) -> tuple[Extremes, Moments]:
     """Right for any finite values, in any precision."""
     xp = namespace(rows.offsets)
     low, half_range = rows.offset_of(rows.extremes.low), rows.extremes.half_range
@@ -84,20 +126,24 @@ def _in_two_passes(rows: Rows) -> Moments:
     total, squares = (weights * deviations).sum(0), (weights * deviations**2).sum(0)
     rest = divide(total, count.value)
     squares = xp.maximum(squares - total * rest, 0)
-    return Moments(count, rows.locate(rough * size, rest * size), Precise.of(squares), unit)
+    mean = rows.locate(rough * size, rest * size)
+    return rows.extremes, Moments(count, mean, Precise.of(squares), unit)
 
 
 def _in_one_pass(x: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, ...]:
-    """Count, mean in two parts, and squares, from float64 deviations about a few rows' mean."""
-    sample = x[:: max(len(x) // 8, 1)].astype(FLOAT64)
-    top = np.fmax.reduce(sample)
-    rough = top + np.fmin(sample - top, 0).mean(0)  # exact for a constant column
+    """Count, mean in two parts, and squares, from float64 deviations about a rough centre."""
+    sample = x[:: max(len(x) // 16, 1)]
+    low, high = np.fmin.reduce(sample).astype(FLOAT64), np.fmax.reduce(sample)
+    rough = low + (high - low) / 2  # exact for a constant column
     rough[~np.isfinite(rough)] = 0
+    if (abs(rough) <= 8 * (high - low)).all():
+        rough[:] = 0  # near enough, and it saves a subtraction
     for may_repeat in (True, False):
-        if weights is None:
-            count, total, squares = reduce_columns(_sums, (np.add,) * 3, x, rough)
-        else:
-            count, total, squares = _sums(x, rough, weights)
+        sums = functools.partial(_sums, weights=weights, shift=rough.any())
+        figures = (
+            reduce_columns(sums, [np.add] * 3, x, rough) if weights is None else sums(x, rough)
+        )
+        count, total, squares = figures[0] + np.zeros(len(rough)), *figures[1:]
         rest = divide(total, count)
         squares = np.maximum(squares - total * rest, 0)
         if not (may_repeat and (total * rest > _MOST_CANCELLATION * squares).any()):
@@ -107,18 +153,21 @@ def _in_one_pass(x: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray,
 
 
 def _sums(
-    block: np.ndarray, rough: np.ndarray, weights: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    deviations = block.astype(FLOAT64)
-    deviations -= rough
-    weighted = deviations if weights is None else deviations * weights[:, None]
-    count = np.full(len(rough), float(len(block)) if weights is None else weights.sum())
+    block: np.ndarray, rough: np.ndarray, weights: np.ndarray | None, shift: bool
+) -> tuple[Array, Array, Array]:
+    deviations = block.astype(FLOAT64, copy=bool(shift))
+    if shift:
+        deviations -= rough
+    count, weighted = len(block), deviations
+    if weights is not None:
+        count, weighted = weights.sum(), deviations * weights[:, None]
     total = np.einsum("ij->j", weighted)
-    if np.isnan(total).any():
+    if np.isnan(total.sum()):
         present = deviations == deviations
         # Clearing the bits of each NaN is several times faster than selecting.
-        for array in [deviations] if weights is None else [deviations, weighted]:
-            np.multiply(array.view(np.int64), present, out=array.view(np.int64))
-        count = present.sum(0, dtype=np.int32) * 1.0 if weights is None else weights @ present
+        deviations = (deviations.view(np.int64) * present).view(FLOAT64)
+        count, weighted = present.sum(0), deviations
+        if weights is not None:
+            count, weighted = weights @ present, deviations * weights[:, None]
         total = np.einsum("ij->j", weighted)
     return count, total, np.einsum("ij,ij->j", weighted, deviations)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from scalefx.base.arrays import Array, float_type, namespace
-from scalefx.base.blocks import is_column_major, map_threads, row_blocks, spans, threads_for
+from scalefx.base.blocks import is_column_major, map_threads, spans, threads_for, transposed
 from scalefx.scalers.rows import Rows
 
 _STRIP_VALUES = 2**18
@@ -114,11 +114,7 @@ def by_strips(
     step = min(step, -(-width // threads_for(x.size)))
 
     def run(columns: slice) -> Sequence[Array]:
-        strip = x[:, columns]
-        turned = np.empty(strip.shape[::-1], float_type(x))
-        for rows in row_blocks(strip, 16 * x.itemsize):
-            turned[:, rows] = strip[rows].T
-        return function(turned, columns)
+        return function(transposed(x[:, columns], float_type(x)), columns)
 
     parts = map_threads(run, spans(width, step), x.size)
     return (

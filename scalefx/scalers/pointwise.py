@@ -31,9 +31,10 @@ class Logged(Stats):
 
     def check(self, x: np.ndarray) -> None:
         if (outside := x <= -1).any():
+            columns = self.layout.describe(self.layout.columns_of(outside))
             raise ValueError(
-                f"log1p needs values above -1, but {self.layout.describe(self.layout.columns_of(outside))} "
-                f"reaches {x[outside].min()}. Use power() or squash() for negative values."
+                f"log1p needs values above -1, but {columns} reaches {x[outside].min()}. "
+                "Use power() or squash() for negative values."
             )
 
 

@@ -5,6 +5,7 @@ taken relative to a `pivot` in the middle of the data, where the powers cannot o
 """
 
 import dataclasses
+import functools
 import math
 from typing import ClassVar
 
@@ -21,6 +22,7 @@ from scalefx.scalers.rows import Axis, Rows, as_axis
 from scalefx.scalers.stats import Kernel, Stats
 
 _FARTHEST = 80.0  # exp of more than this overflows float32
+_FINEST_SPREAD = 2.0**-42  # relative; a thousand steps of float64
 
 
 @record("Powered")
@@ -47,16 +49,12 @@ class Powered(Stats):
         exponent, pivot = opaque(self.exponent.astype(dtype)), opaque(self.pivot.astype(dtype))
         sign = xp.where(pivot < 0, -1, 1).astype(dtype)
         near = xp.where(pivot < 0, 2 - exponent, exponent)
-        to_zero = -xp.log1p(abs(pivot))
-        bounded = xp.clip(near * to_zero, -_FARTHEST, _FARTHEST)
-        at_zero = power_of(
-            near,
-            xp.where(
-                abs(near * to_zero) > _FARTHEST, bounded / xp.where(near == 0, 1, near), to_zero
-            ),
-        )
+        # Zero lies at this logarithm, drawn in where its power would overflow.
+        to_zero = -xp.minimum(xp.log1p(abs(pivot)), _FARTHEST / xp.maximum(abs(near), 1e-15))
         mean, deviation = self.mean.astype(dtype), opaque(self.deviation.astype(dtype))
-        return _Terms(sign, abs(pivot), near, at_zero, xp.exp(bounded), mean, deviation)
+        return _Terms(
+            sign, abs(pivot), near, power_of(near, to_zero), xp.exp(near * to_zero), mean, deviation
+        )
 
     def kernel(self, x: Array) -> Kernel:
         xp, t = namespace(x), self._terms(x)
@@ -156,47 +154,56 @@ class Power(Scaler):
     fits_on_device: ClassVar[bool] = False
 
     def fit_rows(self, rows: Rows) -> Stats:
-        extremes, shift = rows.extremes, int(self.method != "box-cox")
-        low, high, constant = extremes.low.value, extremes.high.value, extremes.constant
-        if not shift:
-            _check_positive(low.reshape(rows.layout.column_shape), rows.layout)
-
-        def fit_strip(x: np.ndarray, columns: slice) -> tuple[np.ndarray, ...]:
-            x = x.astype(FLOAT64, copy=False)
-            x = x if rows.origin is None else x + rows.origin[columns, None]
-            missing = np.isnan(x)
-            weights = rows.weights
-            if missing.any():
-                weights = ~missing * (1.0 if weights is None else weights)
-                x = np.where(missing, low[columns, None], x)
-            weights = None if weights is None else weights / weights.sum(-1, keepdims=True)
-            size, negative = abs(x), (x < 0) | (high[columns, None] <= 0) & (low[columns, None] < 0)
-            pivot = _pivot(size, weights, shift)
-            pivot[(low[columns] < 0) & (high[columns] > 0)] = 0
-            logs = log_ratio(size, pivot[:, None], shift)
-            lowered = 2.0 * negative if negative.any() else None
-            logs = logs if lowered is None else logs * (1 - lowered)
-            exponent = np.full(len(x), 1.0 if self.exponent is None else self.exponent)
-            if self.exponent is None:
-                exponent = np.where(constant[columns], 1, best_exponents(logs, lowered, weights))
-            k = exponent[:, None] if lowered is None else exponent[:, None] - lowered
-            mean, deviation = mean_and_deviation(power_of(k, logs), weights)
-            # A constant column gets slope 1, as from the affine scalers.
-            deviation = np.where(
-                constant[columns] | (deviation == 0), 1 / (pivot + shift), deviation
+        extremes = rows.extremes
+        if self.method == "box-cox":
+            _check_positive(extremes.low.value.reshape(rows.layout.column_shape), rows.layout)
+        magnitude = abs(extremes.low.value)
+        coarse = (magnitude > 2.0**53) & (extremes.half_range < magnitude * _FINEST_SPREAD)
+        if (coarse := coarse & ~extremes.constant).any():
+            raise ValueError(
+                f"The values in {rows.layout.describe(np.flatnonzero(coarse))} differ only in "
+                "digits that a logarithm loses. Use chain(standard(), power())."
             )
-            return exponent, np.where(high[columns] <= 0, -pivot, pivot), mean, deviation
+        figures = by_strips(rows.offsets, functools.partial(self._fit_strip, rows), narrow=True)
+        return Powered(*figures, self.method)  # type: ignore[call-arg, arg-type]
 
-        return Powered(*by_strips(rows.offsets, fit_strip, narrow=True), self.method)
+    def _fit_strip(self, rows: Rows, x: np.ndarray, columns: slice) -> tuple[np.ndarray, ...]:
+        """The exponent, pivot, mean and deviation of each row of `x`."""
+        extremes, shift = rows.extremes, int(self.method != "box-cox")
+        low, high = extremes.low.value[columns], extremes.high.value[columns]
+        x = x.astype(FLOAT64, copy=False) if rows.origin is None else x + rows.origin[columns, None]
+        weights = rows.weights
+        if (missing := np.isnan(x)).any():
+            weights = ~missing * (1.0 if weights is None else weights)
+            x = np.where(missing, low[:, None], x)
+        weights = None if weights is None else weights / weights.sum(-1, keepdims=True)
+        pivot = np.where((low < 0) & (high > 0), 0, _pivot(abs(x), weights, shift))
+        logs, lowered = log_ratio(abs(x), pivot[:, None], shift), None
+        all_negative = (low < 0) & (high <= 0)
+        if (low < 0).any():
+            # Below zero, Yeo-Johnson is the same power of `-logs`, with the exponent 2 lower.
+            lowered = 2.0 * ((x < 0) | all_negative[:, None])
+            logs *= 1 - lowered
+        constant = extremes.constant[columns]
+        if self.exponent is None:
+            exponent = np.where(constant, 1, best_exponents(logs, lowered, weights))
+        else:
+            exponent = np.full(len(x), self.exponent)
+        k = exponent[:, None] if lowered is None else exponent[:, None] - lowered
+        mean, deviation = mean_and_deviation(power_of(k, logs), weights)
+        # A constant column gets slope 1, as from the affine scalers.
+        deviation = np.where(constant | (deviation == 0), 1 / (pivot + shift), deviation)
+        return exponent, np.where(all_negative, -pivot, pivot), mean, deviation
 
 
 def _pivot(size: np.ndarray, weights: np.ndarray | None, shift: int) -> np.ndarray:
     """Near the geometric mean of each row of `size`, and held exactly by float32 if it can be."""
     mean_log, _ = mean_and_deviation(np.log1p(size) if shift else np.log(size), weights)
-    pivot = np.expm1(mean_log) if shift else np.exp(mean_log)
-    return np.where(
-        (pivot < 1e38) & (pivot > 1e-37), np.minimum(pivot, 1e38).astype(FLOAT32), pivot
-    )
+    low, high = size.min(1), size.max(1)
+    pivot = np.clip(np.expm1(mean_log) if shift else np.exp(mean_log), low, high)
+    with np.errstate(over="ignore"):
+        rounded = pivot.astype(FLOAT32)
+    return np.where((low <= rounded) & (rounded <= high), rounded, pivot)
 
 
 def power(method: str = "yeo-johnson", exponent: float | None = None, axis: Axis = 0) -> Power:

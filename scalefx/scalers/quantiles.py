@@ -24,7 +24,7 @@ _FEW_VALUES = 4096  # too few to repay importing scipy
 
 @record("Ranks")
 class Ranks(Centered):
-    """Stats for `quantile`. Knot `i` of a column has rank `i / last`; later knots repeat the last."""
+    """Stats for `quantile`. Knot `i` has rank `i / last`; any later knots repeat the last."""
 
     knots: Array  # columns by knots, relative to `center`: zero except for large integers
     middles: Array  # for each knot, the middle index of the knots equal to it
@@ -84,7 +84,7 @@ class Ranks(Centered):
                 rank = xp.where(block < 0, outer, 1 - outer)
             position = xp.clip(rank, 0, 1) * last
             knot = xp.minimum(xp.floor(xp.nan_to_num(position)), size - 2)
-            index = starts + knot.astype(starts.dtype)
+            index = starts + knot.astype(np.int32)
             left, right = knots.take(index), knots.take(index + 1)
             return (left + 2 * (position - knot) * (right / 2 - left / 2) + tail) + head
 

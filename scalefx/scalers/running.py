@@ -35,24 +35,27 @@ def host_copy(stats: "Stats") -> "Stats":
 
 def on_device(stats: "Stats", x: Array, inverse: bool) -> Array:
     """The result for a JAX array, or for traced stats."""
-    if isinstance(x, jax.core.Tracer) or x.dtype.itemsize == 8:
-        with np.errstate(over="ignore"):  # `half_scale` stands in for a scale beyond float32
-            return _compiled(stats, x, inverse)
+    with np.errstate(over="ignore"):  # `half_scale` stands in for a scale beyond float32
+        reusable = not isinstance(x, jax.core.Tracer) and x.dtype.itemsize < 8
+        return _compiled(_device_copy(stats) if reusable else stats, x, inverse)
+
+
+def _device_copy(stats: "Stats") -> "Stats":
+    """Keeps stats on the device from their second use: sending them costs more than small work."""
+    if (copy := _DEVICE_COPIES.get(stats)) is not None:
+        return copy
     if stats not in _DEVICE_COPIES:
-        if not all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(stats)):
-            return _compiled(stats, x, inverse)
-        # Sending the stats on every call would cost more than scaling a small array.
-        with jax.ensure_compile_time_eval(), np.errstate(over="ignore"):
-            _DEVICE_COPIES[stats] = jax.tree.map(jnp.array, stats)
-    return _compiled(_DEVICE_COPIES[stats], x, inverse)
+        if all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(stats)):
+            _DEVICE_COPIES[stats] = None
+        return stats
+    with jax.ensure_compile_time_eval():
+        _DEVICE_COPIES[stats] = jax.tree.map(jnp.array, stats)
+    return _DEVICE_COPIES[stats]
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def _compiled(stats: "Stats", x: Array, inverse: bool) -> Array:
-    if inverse:
-        x = x.astype(float_type(x))
-    else:
-        x = stats.read(x).values
+    x = x.astype(float_type(x)) if inverse else stats.read(x).values
     stats.layout.check_narrowing(x, wraps_matter=not inverse)
     kernel = stats.inverse_kernel(x) if inverse else stats.kernel(x)
     if not stats.columnwise or x.dtype.kind in "biu":

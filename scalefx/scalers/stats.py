@@ -60,7 +60,8 @@ class Stats(Tree):
         """What to print: arrays of one value for each column, by heading."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         shape = self.layout.column_shape
-        return {name: x for name, x in fields.items() if getattr(x, "shape", None) == shape}
+        arrays = {name: x for name, x in fields.items() if isinstance(x, np.ndarray | jax.Array)}
+        return {name: x for name, x in arrays.items() if x.shape == shape}
 
     def __repr__(self) -> str:
         return format_stats(self)

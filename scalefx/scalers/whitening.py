@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, divide, float_type, namespace
-from scalefx.base.blocks import BLOCK_BYTES, spans
+from scalefx.base.blocks import BLOCK_BYTES, map_threads, spans, threads_for
 from scalefx.base.checks import Name, check_choice
-from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record, static
 from scalefx.scalers.affine import scale_fields
 from scalefx.scalers.centered import Affine, Scaled
@@ -25,6 +24,7 @@ from scalefx.scalers.summary import Summary
 
 _MOST_NOISE = 1e-3  # of a column's variance; coarser values are taken as meant
 _SHORTEST_PRODUCT = 1024  # rows
+_NARROW = 128  # columns
 
 
 @record("Whitened")
@@ -117,17 +117,21 @@ class Whiten(Scaler):
     fits_on_device: ClassVar[bool] = False
 
     def summarize_rows(self, rows: Rows) -> Summary:
-        complete = _complete(rows)
-        _, moments = find_moments(complete)
+        complete, extremes, moments = _measure(rows)
         deviations, (n, width) = (
             _deviations(complete, moments, moments.unit),
             complete.offsets.shape,
         )
-        products = np.zeros((width, width))
-        for block in spans(n, max(BLOCK_BYTES // (8 * width), _SHORTEST_PRODUCT)):
-            z = deviations(block)
-            products += z.T @ z
-        return Summary(rows.extremes, Comoments(moments, products), rows.layout)
+        blocks = spans(n, max(BLOCK_BYTES // (8 * width), _SHORTEST_PRODUCT))
+        # BLAS has its own threads, but they do little for a narrow product.
+        threads = threads_for(n * width) if width <= _NARROW else 1
+
+        def products(share: int) -> np.ndarray:
+            own = map(deviations, blocks[share::threads])
+            return sum((z.T @ z for z in own), np.zeros((width, width)))
+
+        total = np.sum(map_threads(products, range(threads), n * width), 0)
+        return Summary(extremes, Comoments(moments, total), rows.layout)
 
     def from_summary(self, summary: Summary) -> Stats:
         detail = summary.detail_of(Comoments)
@@ -141,12 +145,11 @@ class Whiten(Scaler):
         if n >= width:
             return self.from_summary(self.summarize_rows(rows))
         # With fewer rows than columns, the rows' own products are the smaller problem.
-        complete = _complete(rows)
-        _, moments = find_moments(complete)
-        z = _deviations(complete, moments, _root_of_squares(moments, rows.extremes))(slice(None))
+        complete, extremes, moments = _measure(rows)
+        z = _deviations(complete, moments, _root_of_squares(moments, extremes))(slice(None))
         variances, across_rows = np.linalg.eigh(z @ z.T)
         basis = z.T @ divide(across_rows, np.sqrt(np.maximum(variances, 0)))
-        return self._build(moments, rows.extremes, variances, basis)
+        return self._build(moments, extremes, variances, basis)
 
     def _build(
         self, moments: Moments, extremes: Extremes, variances: np.ndarray, basis: np.ndarray
@@ -165,13 +168,15 @@ class Whiten(Scaler):
         return Whitened(moments.mean, scale, half_scale, basis, gains[None], self.method)
 
 
-def _complete(rows: Rows) -> Rows:
-    x = rows.offsets
-    if not np.isnan(x.min(initial=0)):
-        return rows
+def _measure(rows: Rows) -> tuple[Rows, Extremes, Moments]:
+    """The complete rows, the extremes of all the rows, and the moments of the complete ones."""
+    (extremes, moments), x = find_moments(rows), rows.offsets
+    if (moments.count.value == len(x)).all() and rows.weights is None:
+        return rows, extremes, moments
     keep = ~np.isnan(x).any(1)
     weights = None if rows.weights is None else rows.weights[keep]
-    return dataclasses.replace(rows, offsets=x[keep], weights=weights)
+    complete = dataclasses.replace(rows, offsets=x[keep], weights=weights)
+    return complete, extremes, find_moments(complete)[1]
 
 
 def _root_of_squares(moments: Moments, extremes: Extremes) -> np.ndarray:
@@ -192,7 +197,8 @@ def _deviations(rows: Rows, moments: Moments, unit: np.ndarray) -> Callable[[sli
     constant = np.flatnonzero(unit == 0)
 
     def deviations(block: slice) -> np.ndarray:
-        z = standardize(rows.offsets[block])
+        z = rows.offsets[block].astype(FLOAT64)
+        standardize(z, z)
         z[:, constant] = 0
         return z if rows.weights is None else z * np.sqrt(rows.weights[block, None])
 

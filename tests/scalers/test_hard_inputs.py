@@ -73,7 +73,10 @@ def test_case(name):
     for mode, run in MODES.items():
         expected = np.zeros(6) if name == "unseen-category" else None
         if mode != "host" and name in REFUSED:
-            with pytest.raises(ValueError, match=r"column 0.*on the host"), np.errstate(all="ignore"):
+            with (
+                pytest.raises(ValueError, match=r"column 0.*on the host"),
+                np.errstate(all="ignore"),
+            ):
                 run(stats, x)
             continue
         if mode != "host" and name == "height-f64":
@@ -196,6 +199,9 @@ def test_nist_certified_values(name, shared_data):
         for key in ("ybar:", " s:")
     )
     x = np.loadtxt(lines[60:])
-    for stats in (sfx.standard(ddof=1).fit(x), sfx.standard(ddof=1).fit(iter(np.array_split(x, 3)))):
+    for stats in (
+        sfx.standard(ddof=1).fit(x),
+        sfx.standard(ddof=1).fit(iter(np.array_split(x, 3))),
+    ):
         assert stats.center == pytest.approx(mean, rel=1e-13, abs=0)
         assert stats.scale == pytest.approx(deviation, rel=1e-8, abs=0)
