@@ -4,9 +4,8 @@ import functools
 import math
 import re
 import textwrap
-import unicodedata
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -41,15 +40,36 @@ BASELINE: Style = {"color": MUTED, "linewidth": 0.9, "linestyle": (0, (1, 2))}
 _LONGEST_NAME = 100
 
 
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float, layout: str = "constrained") -> "Figure":
     """A pyplot figure, so that `plt.show()` and notebooks find it."""
     pyplot = require("matplotlib.pyplot", "plot")
-    return pyplot.figure(figsize=(width, height), dpi=150, layout="constrained")
+    return pyplot.figure(figsize=(width, height), dpi=150, layout=layout)
 
 
-def inches(ax: "Axes") -> tuple[float, float]:
-    """The width and height of the axes as they now stand."""
-    return ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
+def new_axes(width: float, height: float) -> "Axes":
+    """Axes of this many inches that fill a new figure, until `fitted` makes room round them."""
+    whole = {"left": 0, "right": 1, "bottom": 0, "top": 1}
+    return new_figure(width, height, "none").subplots(gridspec_kw=whole)
+
+
+def fitted(ax: "Axes") -> "Axes":
+    """Grows the figure of `new_axes` to hold their labels and legend.
+
+    No name is too long for this, and it takes half the time of matplotlib's constrained layout.
+    """
+    figure: Any = ax.figure
+    box = cast(Any, ax.get_tightbbox()).transformed(figure.dpi_scale_trans.inverted()).padded(0.08)
+    width, height = figure.get_size_inches()
+    figure.set_size_inches(box.size)
+    ax.set_position(
+        (-box.x0 / box.width, -box.y0 / box.height, width / box.width, height / box.height)
+    )
+    return ax
+
+
+def width_of(ax: "Axes") -> float:
+    """In inches."""
+    return ax.bbox.width / ax.figure.dpi
 
 
 def panels(fig: "Figure | None", count: int, size: tuple[float, float]) -> tuple["Figure", list]:
@@ -116,11 +136,9 @@ def filled(sentence: str, width: float) -> str:
     return textwrap.fill(sentence, max(20, int(width / (0.88 * LETTER))))
 
 
-def extent(names: Iterable[str]) -> tuple[float, float]:
-    """The inches of width and height that hold any one of these wrapped names."""
-    blocks = [name.split("\n") for name in names]
-    widest = max(_letters_wide(line) for lines in blocks for line in lines)
-    return LETTER * widest, LINE * max(map(len, blocks))
+def height_of(names: Iterable[str]) -> float:
+    """The inches that hold any one of these wrapped names."""
+    return LINE * max(name.count("\n") + 1 for name in names)
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -145,10 +163,6 @@ def literal(texts: Iterable["Text"]) -> None:
         if rare := {letter for letter in text.get_text() if not letter.isascii()}:
             fallbacks = dict.fromkeys(filter(None, map(_family_with, sorted(rare))))
             text.set_fontfamily([*text.get_fontfamily(), *fallbacks])
-
-
-def _letters_wide(line: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in line)
 
 
 @functools.cache

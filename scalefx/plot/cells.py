@@ -47,13 +47,10 @@ def heatmap(grid: Grid, *, ax: "Axes | None" = None) -> "Axes":
         grid.status[:, order],
     )
     names = [canvas.wrapped(name) for name in grid.scalers]
-    if ax is None:
-        name_width, name_height = canvas.extent(names)
-        width = float(np.clip(_CELL_WIDTH * len(rates), 4.6, 7.4))
-        height = max(len(names) * max(_CELL_HEIGHT, name_height + 0.08), 1.1)
-        ax = canvas.new_figure(width + name_width + 1.5, height + 1.3).add_subplot()
-    else:
-        width = 0.8 * canvas.inches(ax)[0]
+    given, width = ax, float(np.clip(_CELL_WIDTH * len(rates), 4.6, 7.4))
+    height = max(len(names) * max(_CELL_HEIGHT, canvas.height_of(names) + 0.08), 1.1)
+    ax = given or canvas.new_axes(width, height)
+    width = canvas.width_of(ax) * (0.8 if given else 1)  # a layout has yet to take its margins
     cell_width = width / len(rates)
     has_numbers = cell_width > 0.9 * _CELL_WIDTH
 
@@ -75,8 +72,8 @@ def heatmap(grid: Grid, *, ax: "Axes | None" = None) -> "Axes":
     ax.spines[:].set(visible=True, color=canvas.FAINT)
     ax.grid(False)
     if entries:
-        canvas.legend_below(ax, list(entries.items()), width + 1)
-    return ax
+        canvas.legend_below(ax, list(entries.items()), width + 0.8)
+    return given or canvas.fitted(ax)
 
 
 def _colour(ax: "Axes", losses: np.ndarray, scale: Scale, grid: Grid) -> None:
@@ -94,8 +91,10 @@ def _colour(ax: "Axes", losses: np.ndarray, scale: Scale, grid: Grid) -> None:
         return
     beyond = (losses < scale.low).any() + 2 * (losses > scale.high).any()
     extend = ("neither", "min", "max", "both")[beyond]
-    slenderness = np.clip(3.5 * len(losses), 9, 45)
-    bar = ax.figure.colorbar(mesh, ax=ax, extend=extend, aspect=slenderness, pad=0.02)
+    inch = 1 / canvas.width_of(ax)
+    bar = ax.figure.colorbar(
+        mesh, ax.inset_axes((1 + 0.12 * inch, 0, 0.14 * inch, 1)), extend=extend
+    )
     ticks = {tick: canvas.number(tick, 6) for tick in scale.ticks(min(4 + len(losses) // 2, 8))}
     if scale.high == grid.baseline_loss:
         room = 0.7 / max(len(losses), 2.6)

@@ -74,7 +74,7 @@ def descent(
         for name, scaler in checked_scalers(scalers).items()
     ]
     names = [canvas.wrapped(name, 30) for name in scalers]
-    fig, axes = canvas.panels(fig, len(bowls), (3.2, 3.1 + canvas.extent(names)[1]))
+    fig, axes = canvas.panels(fig, len(bowls), (3.2, 3.1 + canvas.height_of(names)))
     for ax, name, bowl in zip(axes, names, bowls, strict=True):
         rate = bowl.best_rate(steps)
         offsets = bowl.offsets(rate, np.arange(steps + 1)[:, None])

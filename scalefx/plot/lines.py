@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Rows = Literal["training", "validation"]
 
-_WIDTH = 5.2  # inches, without the legend
+_WIDTH = 4.8  # inches, without labels or legend
 
 
 def loss_by_rate(grid: Grid, *, ax: "Axes | None" = None) -> "Axes":
@@ -29,7 +29,7 @@ def loss_by_rate(grid: Grid, *, ax: "Axes | None" = None) -> "Axes":
     bests = [grid.best(name) for name in grid.scalers]
     scale = _with_bests(loss_scale(means, grid.baseline_loss), bests).padded(0.1, 0.15)
     names = [_entry(best, scale, "" if best.trained else "nothing trained") for best in bests]
-    ax = ax or _new_axes(names)
+    given, ax = ax, ax or _new_axes(names)
     runs = np.where(np.isinf(means)[..., None], np.nan, grid.loss[:, order])
     entries = []
     for row, (name, best) in enumerate(zip(names, bests, strict=True)):
@@ -45,8 +45,13 @@ def loss_by_rate(grid: Grid, *, ax: "Axes | None" = None) -> "Axes":
     ax.set(xscale="log", xlim=(span.low, span.high))
     span.mark(ax.xaxis, most=8)
     title = f"Final {grid.chosen_on} loss {conditions(grid)}"
-    canvas.label(ax, canvas.filled(title, _WIDTH), "learning rate", f"{grid.chosen_on} loss")
-    return ax
+    canvas.label(
+        ax,
+        canvas.filled(title, canvas.width_of(ax) + 0.6),
+        "learning rate",
+        f"{grid.chosen_on} loss",
+    )
+    return given or canvas.fitted(ax)
 
 
 def best_curves(grid: Grid, *, rows: Rows | None = None, ax: "Axes | None" = None) -> "Axes":
@@ -63,7 +68,7 @@ def best_curves(grid: Grid, *, rows: Rows | None = None, ax: "Axes | None" = Non
         for best in bests
     ]
     names = [_entry(best, scale, note) for best, note in zip(bests, notes, strict=True)]
-    ax = ax or _new_axes(names)
+    given, ax = ax, ax or _new_axes(names)
     entries = [
         (name, _line(ax, row, grid.checkpoints, chosen[row].T, scale))
         for row, name in enumerate(names)
@@ -72,8 +77,8 @@ def best_curves(grid: Grid, *, rows: Rows | None = None, ax: "Axes | None" = Non
     ax.locator_params(axis="x", integer=True, nbins=6)
     _finish(ax, grid, scale, baseline, entries)
     title = f"Each scaler at its best rate, {seeds_averaged(grid)}"
-    canvas.label(ax, canvas.filled(title, _WIDTH), "step", f"{on} loss")
-    return ax
+    canvas.label(ax, canvas.filled(title, canvas.width_of(ax) + 0.6), "step", f"{on} loss")
+    return given or canvas.fitted(ax)
 
 
 def curves_on(grid: Grid, rows: Rows | None) -> tuple[str, np.ndarray, float]:
@@ -132,8 +137,7 @@ def _mark_divergence(ax: "Axes", rates: np.ndarray, diverged: np.ndarray, scale:
 
 def _new_axes(names: list[str]) -> "Axes":
     lines = sum(name.count("\n") + 1.4 for name in names) + 6
-    size = _WIDTH + 0.6 + max(canvas.extent(names)[0], 1.2), max(3.4, 0.14 * lines + 0.7)
-    return canvas.new_figure(*size).add_subplot()
+    return canvas.new_axes(_WIDTH, max(2.9, 0.14 * lines))
 
 
 def _style(row: int) -> canvas.Style:

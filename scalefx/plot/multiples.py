@@ -39,10 +39,9 @@ def curves(
     on, losses, baseline = curves_on(grid, rows)
     columns = _chosen(grid, learning_rates)
     losses, names = losses[:, columns, :_MOST_SEEDS], [canvas.wrapped(n) for n in grid.scalers]
-    name_width, name_height = canvas.extent(names)
     width = max(0.95 * len(columns), 4.5)
-    height = len(names) * max(1 if len(names) < 5 else 0.7, name_height + 0.1)
-    ax = ax or canvas.new_figure(width + name_width + 0.9, height + 1.3).add_subplot()
+    height = len(names) * max(1 if len(names) < 5 else 0.7, canvas.height_of(names) + 0.1)
+    given, ax = ax, ax or canvas.new_axes(width, height)
     ax.set(xlim=(0, len(columns) - 1 + _PANEL), ylim=(0, len(names) - 1 + _PANEL))
     floors = np.arange(len(names))[::-1]
     scale = curve_scale(losses, baseline).padded(0.06, 0.2)
@@ -63,8 +62,8 @@ def curves(
         ("constant predictor", canvas.key(**canvas.BASELINE)),
         ("best rate", canvas.key(marker="s", markersize=8, color=canvas.INK, mfc="none", ls="")),
     ]
-    canvas.legend_below(ax, entries, width)
-    return ax
+    canvas.legend_below(ax, entries, canvas.width_of(ax))
+    return given or canvas.fitted(ax)
 
 
 def _chosen(grid: Grid, wanted: Sequence[float] | None) -> np.ndarray:

@@ -44,7 +44,7 @@ def boundaries(
         raise ValueError("trained is empty; give it a (stats, run) pair for each panel.")
     rows = {name: two_features(name, stats, x) for name, (stats, _) in trained.items()}
     names = [canvas.wrapped(name, 30) for name in trained]
-    fig, axes = canvas.panels(fig, len(rows), (3, 2.8 + canvas.extent(names)[1]))
+    fig, axes = canvas.panels(fig, len(rows), (3, 2.8 + canvas.height_of(names)))
     drawn = np.random.default_rng(0).permutation(len(y))[:_MOST_POINTS]
     for ax, title, z, (_, run) in zip(axes, names, rows.values(), trained.values(), strict=True):
         margin = 0.05 * np.where(np.ptp(z, axis=0) > 0, np.ptp(z, axis=0), 1)
