@@ -4,7 +4,6 @@ import dataclasses
 import html
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from scalefx.base.extras import require
 
@@ -59,10 +58,10 @@ class Presentable:
 
     def to_markdown(self) -> str:
         """The summary as a Markdown table, with its caption above and its notes below."""
-        require("tabulate", "export")
         table = self._summary()
-        body = _frame(table, _markdown_text).to_markdown(
-            index=False, disable_numparse=True, colalign=table.alignments
+        header, *rows = _escaped(table, _markdown_text)
+        body = require("tabulate", "export").tabulate(
+            rows, header, "pipe", disable_numparse=True, colalign=table.alignments
         )
         return "\n\n".join([_markdown_text(table.caption), body, *map(_markdown_text, table.notes)])
 
@@ -71,15 +70,13 @@ class Presentable:
         require("jinja2", "export")
         table = self._summary()
         sentences = [f"{text.rstrip('.')}." for text in (table.caption, *table.notes)]
-        return (
-            _frame(table, _latex_text)
-            .style.hide(axis="index")
-            .to_latex(
-                column_format="".join(side[0] for side in table.alignments),
-                caption=_latex_text(" ".join(sentences)),
-                position_float="centering",
-                hrules=True,
-            )
+        header, *rows = _escaped(table, _latex_text)
+        frame = require("pandas", "export").DataFrame(rows, columns=header, dtype=object)
+        return frame.style.hide(axis="index").to_latex(
+            column_format="".join(side[0] for side in table.alignments),
+            caption=_latex_text(" ".join(sentences)),
+            position_float="centering",
+            hrules=True,
         )
 
     def _repr_html_(self) -> str:
@@ -101,10 +98,8 @@ def _latex_text(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", one_line(text).translate(_LATEX))  # no ligatures
 
 
-def _frame(table: Table, escape: Callable[[str], str]) -> Any:
-    rows = [list(map(escape, row)) for row in table.rows]
-    header = list(map(escape, table.header))
-    return require("pandas", "export").DataFrame(rows, columns=header, dtype=object)
+def _escaped(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
+    return [list(map(escape, row)) for row in (table.header, *table.rows)]
 
 
 def _html(table: Table) -> str:

@@ -10,7 +10,7 @@ from scalefx.plot.canvas import SMALL
 from scalefx.plot.lines import Rows, curve_scale, curves_on, drawable
 from scalefx.plot.scales import Scale
 from scalefx.sweeps.grid import Grid
-from scalefx.sweeps.report import failure, rate_labels
+from scalefx.sweeps.report import failures, rate_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -121,9 +121,9 @@ def _write_statuses(
     ax: "Axes", grid: Grid, columns: np.ndarray, floors: np.ndarray, ends: np.ndarray, scale: Scale
 ) -> None:
     style: canvas.Style = {"fontsize": SMALL - 1, "color": canvas.MUTED, "in_layout": False}
-    statuses = grid.status[:, columns]
+    faults = failures(grid)[:, columns]
     for (row, x), loss in np.ndenumerate(ends.mean(axis=2)):
-        words = failure(statuses[row, x]).replace("unrun", "not run")
+        words = faults[row, x].replace("unrun", "not run")
         if scale.high < loss < np.inf:
             words = f"ends at {canvas.number(loss, 2)}\n{words}".strip()
         if words:

@@ -43,7 +43,10 @@ def as_dataset(grid: "Grid") -> Any:
     labels = (list(grid.scalers), grid.learning_rates, grid.seeds, grid.checkpoints)
     return require("xarray", "export").Dataset(
         {
-            name: (axes, np.array(values))  # a copy, so that editing it leaves the grid alone
+            name: (
+                axes,
+                np.broadcast_to(values, np.shape(values)),
+            )  # read-only, as the grid shares it
             for axes, group in groups.items()
             for name, values in group.items()
         },

@@ -156,7 +156,7 @@ class Grid(Presentable):
         return export.as_frame(self)
 
     def to_xarray(self) -> "xarray.Dataset":
-        """Every measured array, along `scaler`, `learning_rate`, `seed` and `step`."""
+        """Every measured array, along `scaler`, `learning_rate`, `seed` and `step`; read-only."""
         return export.as_dataset(self)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":

@@ -1,5 +1,6 @@
 """A grid in words and tables: each scaler's best, and every cell within 100 columns."""
 
+import math
 import textwrap
 from typing import TYPE_CHECKING
 
@@ -79,25 +80,27 @@ def rate_labels(rates: np.ndarray, fewest_digits: int = 3) -> list[str]:
 def cell_texts(grid: "Grid") -> list[list[str]]:
     """By scaler and rate: the mean loss, and what went wrong with how many seeds."""
     texts = []
-    for name, losses, statuses in zip(grid.scalers, grid.mean_loss, grid.status, strict=True):
-        cells = [_cell(loss, status) for loss, status in zip(losses, statuses, strict=True)]
+    for name, losses, faults in zip(grid.scalers, grid.mean_loss, failures(grid), strict=True):
+        cells = list(map(_cell, losses.tolist(), faults))
         if (best := grid.best(name)).trained:
             cells[best.index] += " *"
         texts.append(cells)
     return texts
 
 
-def failure(status: np.ndarray) -> str:
-    """The worst that befell a cell's seeds, and how many of them; empty if nothing did."""
-    for kind in ("unrun", "diverged", "stalled"):
-        if count := np.count_nonzero(status == kind):
-            return kind if count == len(status) else f"{count}/{len(status)} {kind}"
-    return ""
+def failures(grid: "Grid") -> np.ndarray:
+    """By scaler and rate: the worst that befell its seeds, and how many; empty if nothing did."""
+    texts, seeds = np.full(grid.status.shape[:2], "", object), len(grid.seeds)
+    for kind in ("stalled", "diverged", "unrun"):
+        counts = np.count_nonzero(grid.status == kind, axis=2)
+        shares = counts[counts > 0].tolist()
+        texts[counts > 0] = [kind if n == seeds else f"{n}/{seeds} {kind}" for n in shares]
+    return texts
 
 
-def _cell(loss: float, status: np.ndarray) -> str:
-    number = f"{loss:#.4g}".rstrip(".") if np.isfinite(loss) else ""
-    return f"{number} {failure(status)}".strip()
+def _cell(loss: float, failure: str) -> str:
+    number = f"{loss:#.4g}".rstrip(".") if math.isfinite(loss) else ""
+    return f"{number} {failure}".strip()
 
 
 def _shortened(name: str) -> str:
