@@ -15,7 +15,6 @@ Y = (X[:, 0] + X[:, 1] / 10).astype(np.float32)
 
 def test_batch_norm_and_dropout_match_a_hand_written_flax_loop():
 
-
     class Network(nn.Module):
         @nn.compact
         def __call__(self, x, training):

@@ -41,7 +41,9 @@ def differences(study: Study, *, steps: int | None = None, fig: "Figure | None" 
     heights = np.array([canvas.height_of([name]) + 0.11 for name in names])
     rows, height = heights.cumsum() - heights / 2, heights.sum()  # in inches
     longest = max(len(line) for name in names for line in name.split("\n"))
-    fig = fig or canvas.new_figure(6.2 + canvas.LETTER * longest, len(panels) * (height + 0.35) + 0.7)
+    fig = fig or canvas.new_figure(
+        6.2 + canvas.LETTER * longest, len(panels) * (height + 0.35) + 0.7
+    )
     axes = fig.subplots(len(panels), squeeze=False, sharex=True)[:, 0]
     scale = _scale([result for results in panels.values() for result in results.values()])
     axes[-1].set(xscale="log", xlim=(scale.low, scale.high))

@@ -26,17 +26,17 @@ def loss_by_rate(grid: Grid, *, ax: "Axes | None" = None) -> "Axes":
     """
     order = np.argsort(grid.learning_rates, kind="stable")
     rates, means = grid.learning_rates[order], grid.mean_loss[:, order]
+    runs = np.where(np.isinf(means)[..., None], np.nan, grid.loss[:, order])
     bests = [grid.best(name) for name in grid.scalers]
-    scale = _with_bests(loss_scale(means, grid.baseline_loss), bests).padded(0.1, 0.15)
+    scale = _with_bests(loss_scale(runs, grid.baseline_loss), bests).padded(0.1, 0.15)
     names = [_entry(best, scale, "" if best.trained else "nothing trained") for best in bests]
     given, ax = ax, ax or _new_axes(names)
-    runs = np.where(np.isinf(means)[..., None], np.nan, grid.loss[:, order])
     entries = []
     for row, (name, best) in enumerate(zip(names, bests, strict=True)):
         entries.append((name, _line(ax, row, rates, runs[row], scale)))
-        if best.trained and best.status != "diverged":
+        if best.trained:
             star: canvas.Style = canvas.STAR | {"color": _style(row)["color"]}
-            ax.plot(best.learning_rate, max(best.loss, scale.low), zorder=2.1, **star)
+            ax.plot(best.learning_rate, best.loss, zorder=2.1, **star)
     if any(best.trained for best in bests):
         entries.append(("best rate", canvas.key(**canvas.STAR)))
     _finish(ax, grid, scale, grid.baseline_loss, entries)
@@ -100,11 +100,6 @@ def curve_scale(curves: np.ndarray, baseline: float) -> Scale:
     return loss_scale(curves, baseline, start)
 
 
-def drawable(losses: np.ndarray, scale: Scale) -> np.ndarray:
-    """Losses with the huge ones brought near enough to draw, and the tiny ones to the floor."""
-    return np.clip(losses, scale.low, scale.ceiling)
-
-
 def _with_bests(scale: Scale, bests: list[Best]) -> Scale:
     """The range raised to show each scaler's best loss, unless that would more than double it."""
     near = [best.loss for best in bests if scale.position(best.loss) <= 2]
@@ -113,8 +108,8 @@ def _with_bests(scale: Scale, bests: list[Best]) -> Scale:
 
 def _entry(best: Best, scale: Scale, note: str) -> str:
     name = canvas.wrapped(best.scaler, 34)
-    if scale.high < best.loss < np.inf:
-        return f"{name}\n({note}{'; ' * bool(note)}off the top, at {canvas.number(best.loss, 2)})"
+    if np.isfinite(best.loss) and not scale.low <= best.loss <= scale.high:
+        return f"{name}\n({note}{'; ' * bool(note)}off the scale, at {canvas.number(best.loss, 2)})"
     return f"{name} ({note})" if note else name
 
 
@@ -154,9 +149,9 @@ def _line(ax: "Axes", row: int, x: np.ndarray, runs: np.ndarray, scale: Scale) -
     """The mean of `runs`, which are points by seeds, in the band that they span."""
     style = _style(row)
     if runs.shape[1] > 1:
-        least, most = (drawable(edge, scale) for edge in (runs.min(axis=1), runs.max(axis=1)))
+        least, most = (scale.drawable(edge) for edge in (runs.min(axis=1), runs.max(axis=1)))
         ax.fill_between(x, least, most, color=style["color"], alpha=0.15, linewidth=0)
-    mean = drawable(runs.mean(axis=1), scale)
+    mean = scale.drawable(runs.mean(axis=1))
     every = max(1, np.isfinite(mean).sum() // 12)
     return ax.plot(x, mean, linewidth=1.3, markersize=3.5, markevery=every, **style)[0]
 

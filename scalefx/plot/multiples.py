@@ -7,7 +7,7 @@ import numpy as np
 
 from scalefx.plot import canvas
 from scalefx.plot.canvas import SMALL
-from scalefx.plot.lines import Rows, curve_scale, curves_on, drawable
+from scalefx.plot.lines import Rows, curve_scale, curves_on
 from scalefx.plot.scales import Scale
 from scalefx.sweeps.grid import Grid
 from scalefx.sweeps.report import failures, rate_labels
@@ -98,7 +98,7 @@ def _draw_row(ax: "Axes", floor: int, times: np.ndarray, losses: np.ndarray, sca
     # A run that stops being finite leaves by the top. One that never ran has no start.
     losses = np.where(np.isnan(losses) & ~np.isnan(losses[..., :1]), np.inf, losses)
     x = np.arange(len(losses))[:, None, None] + _PANEL * times
-    y = floor + _PANEL * scale.position(drawable(losses, scale))
+    y = floor + _PANEL * scale.position(scale.drawable(losses))
     points = np.stack(np.broadcast_arrays(x, y), axis=-1).reshape(-1, len(times), 2)
     lines = LineCollection(list(points), color=canvas.COLOURS[1], linewidth=0.9, alpha=0.8)
     ax.add_collection(lines, autolim=False)
@@ -124,7 +124,7 @@ def _write_statuses(
     faults = failures(grid)[:, columns]
     for (row, x), loss in np.ndenumerate(ends.mean(axis=2)):
         words = faults[row, x].replace("unrun", "not run")
-        if scale.high < loss < np.inf:
+        if np.isfinite(loss) and not scale.low <= loss <= scale.high:
             words = f"ends at {canvas.number(loss, 2)}\n{words}".strip()
         if words:
             ax.text(x + 0.04, floors[row] + 0.06, words, **style)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
 _DEPTH = 1e-6  # of the top: nor may one exact fit flatten the rest
+_FAR = 1e30
 _LEAST_SPAN = 0.2  # of the top
 
 
@@ -27,10 +28,11 @@ class Scale:
     def is_log(self) -> bool:
         return self.low > 0
 
-    @property
-    def ceiling(self) -> float:
-        """So far above the range that a line to it looks vertical, yet near enough to draw."""
-        return self.high * 1e30 if self.is_log else self.at(1e3)
+    def drawable(self, values: np.ndarray) -> np.ndarray:
+        """Values out of range stay far out, but come near enough for a line to reach them."""
+        if self.is_log:
+            return np.clip(values, self.low / _FAR, self.high * _FAR)
+        return np.clip(values, self.at(-1e3), self.at(1e3))
 
     def position(self, values: np.ndarray | float) -> np.ndarray:
         """0 at `low` and 1 at `high`."""

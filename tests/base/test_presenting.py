@@ -21,7 +21,9 @@ class Named(Presentable):
 
     def _summary(self):
         rows = [[name, "1.00"] for name in self.names]
-        return Table(f"Of {self.names[0]}.", [self.names[0], "loss"], rows, [f"On {self.names[0]}."])
+        return Table(
+            f"Of {self.names[0]}.", [self.names[0], "loss"], rows, [f"On {self.names[0]}."]
+        )
 
 
 def words_in(markup):
