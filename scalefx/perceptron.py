@@ -21,6 +21,8 @@ _LARGEST_COUNT = np.iinfo(np.int32).max
 _WIDEST_KERNEL = 1024  # XLA cannot fuse much longer sums, or batched ones, into one kernel
 _BRANCH_FROM = 8192  # columns; with fewer, a branch costs more than the sum that it skips
 _ALIGNMENT = 64  # bytes; JAX takes such a host array without copying it
+_LABELS = "labels 0 and 1, or -1 and +1"
+_RECODE = "Pass y == label to separate one class from the rest."
 
 State = tuple[jax.Array, ...]
 
@@ -92,10 +94,7 @@ def _signed_on_host(matrix: Matrix, y: np.ndarray, dtype: np.dtype) -> np.ndarra
     """The same, refusing bad values on the way."""
     x, signs = np.asarray(matrix.dense()).reshape(len(y), -1), _signs(y, dtype)
     if np.isnan(signs).any() or ((y == 0).any() and (y < 0).any()):
-        raise ValueError(
-            f"y must hold labels 0 and 1, or -1 and +1; got {listing(np.unique(y).tolist())}. "
-            "Pass y == label to separate one class from the rest."
-        )
+        raise ValueError(f"y must hold {_LABELS}; got {listing(np.unique(y).tolist())}. {_RECODE}")
     size = (x.size + len(x)) * dtype.itemsize
     buffer = np.empty(size + _ALIGNMENT, np.uint8)
     signed = buffer[-buffer.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(len(x), -1)
@@ -129,7 +128,11 @@ def train_perceptron(data: tuple[Any, Any], max_passes: int | jax.Array = 1000) 
     """
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise ValueError("data must be a pair, as in train_perceptron((x, y)).")
-    matrix, y = read_matrix(data[0]), read_matrix(data[1]).dense()
+    try:
+        y = read_matrix(data[1]).dense()
+    except ValueError as error:
+        raise ValueError(f"y must hold {_LABELS}. {_RECODE}") from error
+    matrix = read_matrix(data[0])
     x = matrix.values
     if not x.ndim or not x.size or y.shape not in ((len(x),), (len(x), 1)):
         raise ValueError(

@@ -102,6 +102,7 @@ def test_a_bad_label_under_jit_gives_nan():
     [
         ((X, Y + 1), 5, "labels 0 and 1.*got 1, 2"),
         ((X, np.arange(6) % 3 - 1), 5, "got -1, 0, 1"),
+        ((X, list("aabbab")), 5, "y == label"),
         ((X, Y[:5]), 5, "one label for each row"),
         ((X[:0], Y[:0]), 5, "must have rows"),
         ((pd.DataFrame({"a": X[:, 0], "b": np.nan}), Y), 5, "column 'b'.*impute"),

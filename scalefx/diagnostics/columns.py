@@ -89,14 +89,16 @@ class Standardized:
     def radius(self) -> float:
         """The length of the longest raw row, bias included."""
         mean, bias = self.mean_row[:-1], self.mean_row[-1]
+        unit = max(abs(self.mean_row).max(), self.std.max(initial=0))  # or squares could overflow
 
         def longest(rows: slice) -> float:
             block = self.centered(rows)
             block += mean
+            block *= 1 / unit
             return np.einsum("ij,ij->i", block, block).max()
 
         squares = map_threads(longest, row_blocks(self.values, 8), self.values.size)
-        return math.sqrt(max(squares) + bias**2)
+        return math.hypot(unit * math.sqrt(max(squares)), bias)
 
     def spread_out(self, figures: np.ndarray, constant: Any) -> np.ndarray:
         """Figures for the varying columns, with `constant` in the places of the others."""

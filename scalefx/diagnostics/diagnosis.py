@@ -4,6 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
+import jax
 import numpy as np
 
 from scalefx import scalers
@@ -153,6 +154,8 @@ def diagnose(
         raise ValueError("Pass model= and loss= together; params= needs them both.")
     if model is not None and y is None:
         raise ValueError("A model's loss needs targets: pass y.")
+    if any(isinstance(value, jax.core.Tracer) for value in (x, y)):
+        raise ValueError("diagnose works on the host; call it outside jit and vmap.")
     given = read_matrix(x)
     matrix = _read_rows(given)
     total = len(matrix.values)

@@ -48,7 +48,7 @@ def _graded_separator(signed: np.ndarray, lengths: np.ndarray) -> np.ndarray | N
         if w is None:
             return best
         best = w * shrink
-        safe_cap = 1e10 / np.linalg.norm(best)
+        safe_cap = 1e10 / math.hypot(*best)
         if cap >= lengths.max() or safe_cap < 10 * cap:
             return best
         cap = safe_cap
@@ -88,18 +88,19 @@ def _lowest(scores: np.ndarray, count: int) -> np.ndarray:
 
 def _margin_from_gram(gram: np.ndarray) -> float | None:
     """Swaps many rows in and out of the support at once. None unless that proves the optimum."""
-    support = np.ones(len(gram), bool)
+    support, largest = np.ones(len(gram), bool), gram.diagonal().max()
+    solvable = gram + np.diag(1e-14 * gram.diagonal())  # repeated rows then share their weight
     for _ in range(20):
         try:
-            solution = np.linalg.solve(gram[support][:, support], np.ones(support.sum()))
+            solution = np.linalg.solve(solvable[support][:, support], np.ones(support.sum()))
         except np.linalg.LinAlgError:
             return None
         dual = np.zeros(len(gram))
         dual[support] = solution
         scores = gram @ dual
         if dual.min() >= 0 and scores.min() >= 1 - _SLACK:
-            rounding = 1e-16 * gram.diagonal().max() * dual.sum()
-            return 1 / math.sqrt(dual.sum()) if rounding < 10 * _SLACK else None
+            resolved = 1e-16 * largest * dual.sum() < _SLACK
+            return 1 / math.sqrt(dual.sum()) if resolved else None
         support = (dual > 0) | (scores < 1 - _SLACK)
     return None
 
@@ -113,7 +114,7 @@ def _margin_of_few(data: Standardized, signs: np.ndarray, rank: int) -> float:
     to_raw = graded_triangle(data.with_mean_row(data.centered(slice(None))))[:, :rank]
     signed = (to_raw[:-1] + to_raw[-1]) * signs[:, None]
     w = _graded_separator(signed, np.abs(to_raw).max(axis=0))
-    return 0.0 if w is None else float((signed @ w).min() / np.linalg.norm(w))
+    return 0.0 if w is None else float((signed @ w).min() / math.hypot(*w))
 
 
 def largest_margin(data: Standardized, signs: np.ndarray, rank: int) -> float:
@@ -121,4 +122,4 @@ def largest_margin(data: Standardized, signs: np.ndarray, rank: int) -> float:
     if data.wide:
         return _margin_of_few(data, signs, rank)
     found = _separator_of_many(data, signs)
-    return 0.0 if found is None else float(found[1] / np.linalg.norm(found[0]))
+    return 0.0 if found is None else float(found[1] / math.hypot(*found[0]))

@@ -56,7 +56,7 @@ def findings(diagnosis: "Diagnosis") -> dict[str, str]:
         found["columns"] = f"{_LONGEST_TABLE} of {len(d.std):,} shown; in all, {summary}"
     if d.incomplete_rows:
         found["missing values"] = (
-            f"{d.incomplete_rows:,} incomplete rows are left out of every figure; "
+            f"{_several(d.incomplete_rows, 'incomplete row')} left out of every figure; "
             "fill them with impute() before training"
         )
     found["rank"] = f"{d.rank:,} of {len(d.std) + 1:,}, bias included"
@@ -93,6 +93,10 @@ def _count(value: float) -> str:
     return f"{int(value):,}" if value < 1e9 else f"{value:.3g}"
 
 
+def _several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _fitted(name: str) -> str:
     name = " ".join(name.split())
     return name if len(name) <= _LONGEST_NAME else f"{name[:13]}...{name[-8:]}"
@@ -107,7 +111,7 @@ def report(diagnosis: "Diagnosis") -> str:
     """The column table and the findings, within 100 characters a line."""
     table = [[_fitted(name), *cells] for name, *cells in column_table(diagnosis)]
     widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-    lines = [f"{diagnosis.rows:,} rows x {len(diagnosis.std):,} columns", ""]
+    lines = [f"{_several(diagnosis.rows, 'row')} x {_several(len(diagnosis.std), 'column')}", ""]
     for name, *figures, problems in table:
         cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), ""]
         lines.append(_hanging("  ".join(cells), problems))

@@ -188,3 +188,8 @@ def test_the_report_stays_short_and_shows_the_problems():
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         sfx.diagnose(**arguments)
+
+
+def test_tracing_is_refused():
+    with pytest.raises(ValueError, match="outside jit"):
+        jax.jit(sfx.diagnose)(X)

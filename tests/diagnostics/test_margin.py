@@ -65,6 +65,15 @@ def test_a_threshold_far_from_zero(origin):
     assert assert_exact(origin + np.arange(6)[:, None], np.arange(6) >= 3).separable
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("columns", [1, 5])
+def test_units_whose_squares_leave_float64(unit, columns):
+    x = unit * np.outer([-2, -1, 1, 3], np.ones(columns))
+    found = sfx.diagnose(x, [0, 0, 1, 1])
+    length = unit * columns**0.5
+    np.testing.assert_allclose([found.margin, found.radius], [length, max(1, 3 * length)])
+
+
 def test_wide_rows_with_one_repeated_under_the_other_label():
     x = np.random.default_rng(0).normal(100, 1, (4, 30))
     assert assert_exact(np.r_[x, x[:1]], [0, 1, 0, 1, 0]).separable
