@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def map_threads(function: Callable[[T], R], items: Sequence[T], size: int) -> li
 
 
 def reduce_columns(
-    kernel: Callable[..., Sequence[np.ndarray]],
+    kernel: Callable[..., Any],
     combine: Sequence[np.ufunc],
     x: np.ndarray,
     *constants: np.ndarray,
@@ -91,10 +91,10 @@ def reduce_columns(
     if x.size < 4 * FOLDED_WIDTH:
         return kernel(x, *constants)
 
-    def join(parts: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    def join(parts: Iterable[Sequence[np.ndarray]]) -> Sequence[np.ndarray]:
         return functools.reduce(
             lambda a, b: [ufunc(*pair) for ufunc, *pair in zip(combine, a, b, strict=True)], parts
-        )  # type: ignore[return-value]
+        )
 
     def down(rows: np.ndarray, constants: Sequence[np.ndarray]) -> list[np.ndarray]:
         step = max(BLOCK_BYTES // (itemsize * rows.shape[1]), SHORTEST_BLOCK)

@@ -115,7 +115,7 @@ class Column:
             return levels, np.append(np.cumsum(self._counts[1:] > 0) - 1, -1)[self.data]
         distinct, missing = self._distinct
         if len(distinct) <= _FEW_LEVELS and len(self) > 64 * _FEW_LEVELS:
-            codes = np.zeros(len(self), np.int8)
+            codes: np.ndarray = np.zeros(len(self), np.int8)
             for level in distinct[1:]:
                 codes += (self.data >= level).view(np.int8)
         else:

@@ -46,7 +46,7 @@ def record(tag: str, *, eq: bool = True) -> Callable[[type[T]], type[T]]:
         if issubclass(cls, Tree):
             _make_pytree(cls)
         else:
-            dataclasses.dataclass(cls, frozen=True, eq=eq, repr=_wants_repr(cls))  # type: ignore[call-overload]
+            dataclasses.dataclass(cls, frozen=True, eq=eq, repr=_wants_repr(cls))
         CLASSES[tag], TAGS[cls] = cls, tag
         return cls
 
@@ -65,5 +65,5 @@ def _make_pytree(cls: type) -> None:
     # Classes with the same fields get equal treedefs, and jit then confuses their methods.
     cls.__annotations__ = {**inspect.get_annotations(cls), CLASS_FIELD: type}
     setattr(cls, CLASS_FIELD, static(default=cls, kw_only=True, repr=False))
-    dataclasses.dataclass(cls, frozen=True, eq=False, repr=_wants_repr(cls))  # type: ignore[call-overload]
+    dataclasses.dataclass(cls, frozen=True, eq=False, repr=_wants_repr(cls))
     jax.tree_util.register_dataclass(cls)

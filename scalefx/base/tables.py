@@ -145,7 +145,7 @@ def _positions(available: Sequence[Name], names: Sequence[Name]) -> list[int]:
 def as_array(x: Any) -> np.ndarray:
     """Anything but a table as a host array, with its missing values and its digits intact."""
     if isinstance(x, np.ma.MaskedArray):
-        return x.astype(float_type(x)).filled(np.nan)
+        return np.ma.filled(x.astype(float_type(x)), np.nan)
     if isinstance(x, np.ndarray):
         return np.asarray(x)
     if hasattr(x, "toarray"):

@@ -9,7 +9,7 @@ import numpy as np
 
 from scalefx.base.arrays import is_traced
 from scalefx.base.blocks import map_threads
-from scalefx.base.checks import check_choice, listing
+from scalefx.base.checks import check_choice, check_weights, listing
 from scalefx.base.columns import Level
 from scalefx.base.pytree import record
 from scalefx.base.tables import Matrix, as_array, is_table, read_columns
@@ -18,7 +18,6 @@ from scalefx.scalers.contract import Scaler
 from scalefx.scalers.encoding import Encoded, parallel_size
 from scalefx.scalers.extremes import infinity_error, unobserved_error, zero_rows_error
 from scalefx.scalers.layout import Layout
-from scalefx.scalers.rows import spread_weights
 
 
 @record("Levels")
@@ -53,7 +52,7 @@ def _union(a: Sequence[Level], b: Sequence[Level]) -> tuple[Level, ...]:
     both = {*a, *b}
     if len({isinstance(level, str) for level in both}) > 1:
         both = set(map(str, both))
-    return tuple(sorted(both))  # type: ignore[type-var]
+    return tuple(sorted(both))
 
 
 def too_many(layout: Layout, column: int, count: int, limit: int) -> ValueError:
@@ -95,7 +94,7 @@ class OneHot(Scaler):
             tuple((column.name, column.clock) for column in columns if column.clock),
         )
         if weights is not None:
-            kept = spread_weights(sources.gather(weights), (len(columns[0]),), 0)
+            kept = check_weights(sources.gather(weights), [(len(columns[0]),)])
             columns = [column.take(np.flatnonzero(kept)) for column in columns]
 
         def distinct(index: int) -> tuple[tuple[Level, ...], bool]:

@@ -131,13 +131,12 @@ class PerColumn(Scaler):
         # Batches that can be read again suit parts that need several passes.
         layout, groups, scalers = self._plan(x[0])
         weights = None if weights is None else list(weights)
-        parts = tuple(
-            scaler.fit(
-                sources.LazyBatches(lambda b, g=group: _split(b, layout, (g,))[0], x), weights
-            )  # type: ignore[misc]
-            for scaler, group in zip(scalers, groups, strict=True)
-        )
-        return Grouped(parts, groups, layout=layout)
+
+        def batches_of(group: tuple[int, ...]) -> sources.LazyBatches:
+            return sources.LazyBatches(lambda batch: _split(batch, layout, (group,))[0], x)
+
+        pieces = zip(scalers, map(batches_of, groups), strict=True)
+        return Grouped(tuple(s.fit(piece, weights) for s, piece in pieces), groups, layout=layout)
 
     def fit_whole(self, x: Any, weights: Any) -> Grouped:
         layout, groups, scalers = self._plan(x)

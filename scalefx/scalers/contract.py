@@ -148,6 +148,8 @@ class Scaler:
 
     def _summarize_batches(self, batches: Iterable[Any], weights: Any) -> Any:
         self._check_streams()
+        if weights is None and self.axis == 0 and type(self).summarize is Scaler.summarize:
+            batches = sources.pooled(batches)
         summaries = (self.summarize(*pair) for pair in sources.weighted_batches(batches, weights))
         first = next(summaries, None)
         if first is None:

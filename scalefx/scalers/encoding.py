@@ -117,7 +117,8 @@ class Encoded(Stats):
             block = z[..., starts[index] : starts[index + 1]]
             levels = np.array(texts, object) if texts else xp.asarray(numbers)
             best = block.argmax(-1)
-            unset = ~(block.max(-1) > 0) | (best >= len(levels))
+            largest = xp.take_along_axis(block, best[..., None], -1)[..., 0]
+            unset = ~(largest > 0) | (best >= len(levels))
             column = levels[xp.minimum(best, len(levels) - 1)]
             if xp is jnp or unset.any():
                 column = xp.where(unset, None if texts else xp.nan, column)

@@ -10,10 +10,9 @@ import numpy as np
 from scalefx.base.arrays import Array, namespace
 from scalefx.base.blocks import reduce_columns
 from scalefx.base.checks import Name
-from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record, static
 from scalefx.base.tables import Matrix
-from scalefx.scalers.affine import Center
+from scalefx.scalers.affine import Center, Fixed
 from scalefx.scalers.centered import Centered
 from scalefx.scalers.contract import Scaler
 from scalefx.scalers.layout import Layout
@@ -102,9 +101,11 @@ class Impute(Scaler):
     fits_on_device: ClassVar[bool] = False
 
     @property
-    def _source(self) -> Scaler | None:
+    def _source(self) -> Scaler:
         """The scaler whose centre is the fill."""
-        return {"median": Robust(), "mean": Center()}.get(self.fill)  # type: ignore[call-overload]
+        if isinstance(self.fill, str):
+            return Robust() if self.fill == "median" else Center()
+        return Fixed(self.fill, 1)
 
     def fit_rows(self, rows: Rows) -> Stats:
         if self.fill == "median":
@@ -112,14 +113,13 @@ class Impute(Scaler):
         return self.from_summary(self.summarize_rows(rows))
 
     def summarize_rows(self, rows: Rows) -> Summary:
-        summary = (self._source or super()).summarize_rows(rows)
+        summary = self._source.summarize_rows(rows)
         return dataclasses.replace(summary, detail=Gaps(self._missing(rows), summary.detail))
 
     def from_summary(self, summary: Summary) -> Stats:
         gaps = summary.detail_of(Gaps)
         inner = dataclasses.replace(summary, detail=gaps.detail)
-        stats = self._source and self._source.from_summary(inner)
-        return self._build(stats, gaps.missing, summary.layout)
+        return self._build(self._source.from_summary(inner), gaps.missing, summary.layout)
 
     def _missing(self, rows: Rows) -> np.ndarray:
         if not self.flag:
@@ -129,8 +129,7 @@ class Impute(Scaler):
     def _build(self, stats: Any, missing: np.ndarray, layout: Layout) -> Imputed:
         if self.flag and layout.shape not in ((), (layout.width,)):
             raise ValueError("impute(flag=True) takes rows by columns; flatten the other axes.")
-        fill = Precise.of(np.full(layout.width, self.fill)) if stats is None else stats.offset
-        return Imputed(fill, tuple(np.flatnonzero(missing).tolist()))
+        return Imputed(stats.offset, tuple(np.flatnonzero(missing).tolist()))
 
 
 def impute(fill: str | float = "median", flag: bool = False, axis: Axis = 0) -> Impute:

@@ -140,10 +140,11 @@ def _in_one_pass(x: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray,
         rough[:] = 0  # near enough, and it saves a subtraction
     for may_repeat in (True, False):
         sums = functools.partial(_sums, weights=weights, shift=rough.any())
-        figures = (
-            reduce_columns(sums, [np.add] * 3, x, rough) if weights is None else sums(x, rough)
-        )
-        count, total, squares = figures[0] + np.zeros(len(rough)), *figures[1:]
+        if weights is None:
+            count, total, squares = reduce_columns(sums, [np.add] * 3, x, rough)
+        else:
+            count, total, squares = sums(x, rough)
+        count = count + np.zeros(len(rough))
         rest = divide(total, count)
         squares = np.maximum(squares - total * rest, 0)
         if not (may_repeat and (total * rest > _MOST_CANCELLATION * squares).any()):

@@ -164,8 +164,10 @@ class Power(Scaler):
                 f"The values in {rows.layout.describe(np.flatnonzero(coarse))} differ only in "
                 "digits that a logarithm loses. Use chain(standard(), power())."
             )
-        figures = by_strips(rows.offsets, functools.partial(self._fit_strip, rows), narrow=True)
-        return Powered(*figures, self.method)  # type: ignore[call-arg, arg-type]
+        exponent, pivot, mean, deviation = by_strips(
+            rows.offsets, functools.partial(self._fit_strip, rows), narrow=True
+        )
+        return Powered(exponent, pivot, mean, deviation, self.method)
 
     def _fit_strip(self, rows: Rows, x: np.ndarray, columns: slice) -> tuple[np.ndarray, ...]:
         """The exponent, pivot, mean and deviation of each row of `x`."""

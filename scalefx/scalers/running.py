@@ -110,8 +110,11 @@ def on_host(stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool) -> np
 
 def _strips(stats: "Stats", x: np.ndarray) -> list[tuple["Stats", Any]]:
     """The stats of runs of columns, where whole rows would be slow to walk along."""
-    by_column = stats.columnwise and x.ndim == 2 and stats.layout.shape == x.shape[1:]
-    if not (by_column and x.shape[1] > _STRIP_WIDTH and (stats.looks_up or is_column_major(x))):
+    if not (stats.columnwise and x.ndim == 2 and stats.layout.shape == x.shape[1:]):
+        return [(stats, ...)]
+    width = max(4 * BLOCK_BYTES // (len(x) * x.itemsize), 1) if is_column_major(x) else x.shape[1]
+    width = min(width, _STRIP_WIDTH) if stats.looks_up else width
+    if width >= x.shape[1]:
         return [(stats, ...)]
     labels = stats.layout.labels
 
@@ -120,5 +123,4 @@ def _strips(stats: "Stats", x: np.ndarray) -> list[tuple["Stats", Any]]:
         layout = dataclasses.replace(stats.layout, shape=(len(names),), names=names)
         return dataclasses.replace(jax.tree.map(lambda leaf: leaf[columns], stats), layout=layout)
 
-    width = max(_STRIP_WIDTH, 0 if stats.looks_up else BLOCK_BYTES // len(x))
     return [(part(columns), columns) for columns in spans(x.shape[1], width)]

@@ -12,10 +12,11 @@ from scalefx.base.arrays import is_traced
 from scalefx.base.blocks import spans
 from scalefx.base.checks import check_weights
 from scalefx.base.frames import is_frame
-from scalefx.base.tables import Matrix, as_array, is_table, read_columns
+from scalefx.base.tables import Matrix, as_array, is_table, read_columns, read_matrix
 
 LARGEST_MAP_TO_LOAD = 2**27  # bytes
 MAP_BATCH = 2**22  # values
+POOL_SIZE = 2**20  # values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +62,33 @@ def weighted_batches(batches: Iterable[Any], weights: Any) -> Iterator[tuple[Any
         yield batch, own
     if next(remaining, end) is not end:
         raise mismatch
+
+
+def pooled(batches: Iterable[Any]) -> Iterator[Matrix]:
+    """The batches as numbers, with runs of small ones joined: each summary has a fixed cost."""
+
+    def form(matrix: Matrix) -> tuple[Any, ...]:
+        return matrix.names, matrix.values.dtype, matrix.values.shape[1:]
+
+    def joined(pool: list[Matrix]) -> Matrix:
+        return Matrix(np.concatenate([matrix.values for matrix in pool]), pool[0].names)
+
+    pool: list[Matrix] = []
+    size = 0
+    for matrix in map(read_matrix, batches):
+        x = matrix.values
+        plain = isinstance(x, np.ndarray) and matrix.origin is None and matrix.resolution is None
+        small = plain and x.ndim > 0 and x.size < POOL_SIZE // 8
+        if pool and not (small and size < POOL_SIZE and form(matrix) == form(pool[0])):
+            yield joined(pool)
+            pool, size = [], 0
+        if small:
+            pool.append(Matrix(x.copy("K"), matrix.names))  # the reader may reuse its buffer
+            size += max(x.size, 64)
+        else:
+            yield matrix
+    if pool:
+        yield joined(pool)
 
 
 def is_large_map(x: Any) -> bool:

@@ -64,10 +64,10 @@ class Summary(Tree):
         if type(self.detail) is not type(other.detail):
             raise ValueError("These summaries come from different scalers and cannot be merged.")
         if is_traced((self, other)):
-            parts = _merge_on_device(self, other)
+            extremes, detail = _merge_on_device(self, other)
         else:
-            parts = _merge(on_host(self), on_host(other))
-        return Summary(*parts, self._joint_layout(other))
+            extremes, detail = _merge(on_host(self), on_host(other))
+        return Summary(extremes, detail, self._joint_layout(other))
 
     def _in_order_of(self, layout: Layout) -> "Summary":
         names, wanted = self.layout.names, layout.names
@@ -78,12 +78,12 @@ class Summary(Tree):
         if self.layout.labels != names:
             return self
         order = np.array([names.index(name) for name in wanted])
-        parts = jax.tree.map(
+        extremes, detail = jax.tree.map(
             lambda part: part.reorder(order) if hasattr(part, "reorder") else part[order],
             (self.extremes, self.detail),
             is_leaf=lambda part: hasattr(part, "reorder"),
         )
-        return Summary(*parts, dataclasses.replace(self.layout, names=wanted))
+        return Summary(extremes, detail, dataclasses.replace(self.layout, names=wanted))
 
     def _joint_layout(self, other: "Summary") -> Layout:
         if self.layout.names is None or other.layout.names is None:

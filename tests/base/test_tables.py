@@ -87,9 +87,11 @@ def test_columns_are_matched_by_name(table):
         sfx.apply(stats, table({"a": [1]}))
 
 
-@pytest.mark.parametrize("library", [name for name in LIBRARIES if name != "pandas"])
+@pytest.mark.parametrize("library", ["dict", "pandas objects", "pandas", "polars", "arrow"])
 def test_large_nullable_integers_keep_their_digits(library):
-    frame = LIBRARIES[library]({"id": [2**62, None, 2**62 + 2], "x": [0.5, 1.5, 1.0]})
+    ids = [2**62, None, 2**62 + 2]
+    ids = pd.array(ids, "Int64") if library == "pandas" else ids
+    frame = LIBRARIES[library]({"id": ids, "x": [0.5, 1.5, 1.0]})
     scaler = sfx.chain(sfx.impute(), sfx.minmax())
     assert_array_equal(sfx.apply(scaler.fit(frame), frame), [[0, 0], [0.5, 1], [1, 0.5]])
 

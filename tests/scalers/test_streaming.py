@@ -94,6 +94,19 @@ def test_running_statistics_inside_scan(scaler):
     assert_allclose(scaler.finalize(summary).scale, scaler.fit(x).scale, 1e-6)
 
 
+def test_a_reader_may_reuse_its_buffer_and_change_its_type():
+    x = np.arange(120.0).reshape(60, 2)
+
+    def read():
+        buffer = np.empty((10, 2))
+        for start in range(0, 50, 10):
+            buffer[:] = x[start : start + 10]
+            yield buffer
+        yield x[50:].astype(np.uint8)
+
+    assert_allclose(sfx.standard().fit(read()).scale, x.std(0))
+
+
 def test_what_cannot_stream_says_so():
     batches = np.split(sample(0, 60), 3)
     both = sfx.chain(sfx.log1p(), sfx.standard())
@@ -154,6 +167,7 @@ def test_images_come_back_as_float32_with_no_large_temporary(monkeypatch):
 def test_a_large_memory_map_is_read_in_pieces(scaler, tmp_path, monkeypatch):
     monkeypatch.setattr("scalefx.scalers.sources.LARGEST_MAP_TO_LOAD", 1000)
     monkeypatch.setattr("scalefx.scalers.sources.MAP_BATCH", 2**15)
+    monkeypatch.setattr("scalefx.scalers.sources.POOL_SIZE", 2**15)
     monkeypatch.setattr("scalefx.scalers.rows.CHUNK_LIMITS", (2**15, 2**15))
     x = np.random.default_rng(0).normal(size=(500_000, 3))
     np.save(tmp_path / "x.npy", x)
@@ -172,7 +186,8 @@ for spec in (P(("a", "b")), P("a"), P("a", "b"), P()):
     placed = jax.device_put(x, NamedSharding(mesh, spec))
     for scaler in (sfx.standard(), sfx.minmax(), sfx.whiten(), sfx.quantile()):
         expected = sfx.apply(scaler.fit(x, weights), x)
-        for stats in (scaler.fit(placed, weights), scaler.finalize(scaler.summarize(placed, weights))):
+        summary = scaler.summarize(placed, weights)
+        for stats in (scaler.fit(placed, weights), scaler.finalize(summary)):
             np.testing.assert_allclose(sfx.apply(stats, x), expected, atol=1e-6)
     for _ in range(2):
         z = sfx.apply(stats, placed)
