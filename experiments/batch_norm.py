@@ -9,6 +9,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
 import scalefx as sfx
+from scalefx import plot
 
 PLACES = ("nowhere", "after the first layer", "on the inputs")
 OPTIMIZERS = {"SGD": optax.sgd, "Adam": optax.adam}
@@ -63,7 +64,7 @@ def main():
             grid = sweep(place, optimizer)
             title = f"{name}, batch norm {place}"
             print(title, *(grid.best(scaler) for scaler in grid.scalers), sep="\n  ")
-            sfx.plot.loss_by_rate(grid, ax=ax).set_title(title, loc="left")
+            plot.loss_by_rate(grid, ax=ax).set_title(title, loc="left")
     print(f"device: {grid.device}")
     Path("figures").mkdir(exist_ok=True)
     figure.savefig("figures/batch_norm.png", dpi=150)

@@ -8,6 +8,7 @@ import io
 
 import matplotlib.pyplot as plt
 import numpy as np
+import optax
 import pandas as pd
 import xarray as xr
 from matplotlib.colors import LogNorm
@@ -100,6 +101,49 @@ def curves(grid, figure):
         ax.set_title(f"{rate:.2g}")
 
 
+def differences(study, figure):
+    panels = figure.subplots(len(study.results), sharex=True)
+    for ax, (optimizer, results) in zip(panels, study.results.items(), strict=True):
+        for row, result in enumerate(results.values()):
+            ax.plot(result.interval, [row, row], "k-", result.ratio, row, "ko")
+            ax.plot(result.ratios, np.full(len(result.ratios), row + 0.2), ".")
+            words = f"{result.ratio:.3g} {result.verdict}"
+            ax.text(1.04, row, words, transform=ax.get_yaxis_transform())
+        ax.axvline(1, linestyle=":")
+        ax.set_yticks(range(len(results)), list(results))
+        ax.set(title=optimizer, xscale="log")
+    ax.set_xlabel("ratio of test losses")
+
+
+def descent(data, figure):
+    x, y = data
+    for ax, z in zip(figure.subplots(1, 2), [x, (x - x.mean(0)) / x.std(0)], strict=True):
+        hessian, best = 2 * z.T @ z / len(z), np.linalg.lstsq(z, y)[0]
+        rate, path = 2 / np.trace(hessian), [np.zeros(2)]
+        for _ in range(30):
+            path.append(path[-1] - rate * hessian @ (path[-1] - best))
+        mesh = np.stack(np.meshgrid(*[np.linspace(-4, 4, 100)] * 2), axis=-1)
+        ax.contour(*(mesh + best).T, np.einsum("...i,ij,...j", mesh, hessian, mesh).T, 12)
+        ax.plot(*np.transpose(path), "o-", label="path")
+        ax.plot(*best, "*", label="minimum")
+        ax.set(title="descent", xlabel="weight 1", ylabel="weight 2", aspect="equal")
+    figure.legend(handles=ax.lines, loc="outside lower center", ncols=2)
+
+
+def boundaries(model, data, trained, figure):
+    x, y = data
+    for ax, (name, (stats, run)) in zip(figure.subplots(1, 2), trained.items(), strict=True):
+        z = sfx.apply(stats, x)
+        mesh = np.stack(np.meshgrid(*np.linspace(z.min(0), z.max(0), 150).T))
+        logits = np.reshape(model.apply(run.params, mesh.reshape(2, -1).T), (150, 150))
+        ax.contourf(*mesh, logits, [-1e30, 0, 1e30], alpha=0.2)
+        ax.contour(*mesh, logits, [0])
+        for label in (0, 1):
+            ax.plot(*z[y == label].T, ".", label=f"class {label}")
+        ax.set(title=name, xlabel="feature 1", ylabel="feature 2")
+    figure.legend(handles=ax.lines, loc="outside lower center", ncols=2)
+
+
 def to_frame(grid):
     labels = [grid.scalers, grid.learning_rates, grid.seeds]
     columns = {"status": grid.status.ravel(), "train_loss": grid.train_loss.ravel()}
@@ -137,23 +181,34 @@ def same_frame(ours, theirs):
     pd.testing.assert_frame_equal(ours.astype(theirs.dtypes), theirs)
 
 
-def figure_case(peer, grid, shape):
-    draw = getattr(plot, peer.__name__)
+def figure_case(peer, shape, arguments):
+    """`arguments` is called on first use, so that a case that is left out trains nothing."""
+    draw, arguments = getattr(plot, peer.__name__), functools.cache(arguments)
+
+    def ours():
+        return png(draw(*arguments()).figure)
 
     @functools.cache
     def size():
-        figure = draw(grid).figure
+        figure = draw(*arguments()).figure
         plt.close(figure)
         return {"figsize": figure.get_size_inches(), "dpi": figure.dpi}
 
     def by_hand():
         figure = plt.figure(layout="constrained", **size())
-        peer(grid, figure)
+        peer(*arguments(), figure)
         return png(figure)
 
-    return Case(
-        f"{peer.__name__}, {shape}", lambda: png(draw(grid).figure), {"matplotlib": by_hand}
-    )
+    return Case(f"{peer.__name__}, {shape}", ours, {"matplotlib": by_hand})
+
+
+def classifiers(x, y):
+    model, trained = sfx.mlp([8]), {}
+    for name, scaler in {"raw": sfx.identity(), "standard": sfx.standard()}.items():
+        stats, options = scaler.fit(x), {"optimizer": optax.adam(0.03), "steps": 100}
+        data = sfx.apply(stats, x), y
+        trained[name] = stats, sfx.train(model, sfx.binary_cross_entropy, data, **options)
+    return model, (x, y), trained
 
 
 def export_cases(grid, shape):
@@ -177,6 +232,11 @@ def cases(rng):
     for shape in [(2, 5, 3), drawn, (12, 60, 5)]:
         grid = made_up_grid(rng, *shape)
         for peer in (heatmap, loss_by_rate, best_curves, curves):
-            yield figure_case(peer, grid, " x ".join(map(str, shape)))
+            yield figure_case(peer, " x ".join(map(str, shape)), lambda grid=grid: [grid])
+    x = rng.normal(size=(rng.integers(200, 2000), 2)) * [1, 8]
+    y = x @ [2, 0.3] + rng.normal(size=len(x))
+    yield figure_case(descent, f"{len(x):,} rows", lambda: [(x, y)])
+    yield figure_case(boundaries, f"{len(x):,} rows", lambda: classifiers(x, y > 0))
+    yield figure_case(differences, "7 scalers", lambda: [sfx.compare(x, y, steps=20)])
     for shape in [drawn, (10, 100, 100)]:
         yield from export_cases(made_up_grid(rng, *shape), " x ".join(map(str, shape)))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
-_CELL_WIDTH, _CELL_HEIGHT = 0.46, 0.42  # inches that a cell needs to hold its number
+_CELL_WIDTH, _CELL_HEIGHT = 0.46, 0.46  # inches that a cell needs to hold its number
 _COLOUR_MAP = "YlGnBu_r"  # dark for a low loss, fading towards the cells that failed
 _HATCHED: canvas.Style = {"facecolor": "#f2f2f2", "edgecolor": "#cccccc", "hatch": "/////"}
 _CROSS: canvas.Style = {"marker": "X", "markersize": 7, "markeredgewidth": 0, "linestyle": ""}
@@ -112,7 +112,8 @@ def _mark_best(ax: "Axes", grid: Grid, columns: np.ndarray, aside: bool) -> dict
     if not len(cells):
         return {}
     x, y = cells.T
-    (stars,) = ax.plot(x, y - 0.27 * aside, clip_on=False, label="best rate", **canvas.STAR)
+    (stars,) = ax.plot(x, y - 0.29 * aside, clip_on=False, label="best rate", **canvas.STAR)
+    stars.set_markersize(9.5)
     return {"best rate": stars}
 
 
