@@ -38,7 +38,9 @@ def _run(make_optimizer, rate, x, y, order, seed):
 
     def step(carry, rows):
         params, state = carry
-        updates, state = optimizer.update(jax.grad(_mean_loss)(params, x[0][rows], y[0][rows]), state)
+        updates, state = optimizer.update(
+            jax.grad(_mean_loss)(params, x[0][rows], y[0][rows]), state
+        )
         return (optax.apply_updates(params, updates), state), None
 
     (params, _), _ = jax.lax.scan(step, (params, optimizer.init(params)), order)

@@ -30,25 +30,33 @@ _DIVERGED = Choice(
 )
 
 
-def choose(grid: Grid, scaler: str, common_loss: float, metrics: np.ndarray) -> Choice:
-    """The scaler's best run in a grid of one seed, whose test `metrics` are by scaler and rate."""
+def choose(
+    grid: Grid, scaler: str, slack: float, common_loss: float, metrics: np.ndarray
+) -> Choice:
+    """The run at the lowest rate whose validation loss is within `slack` of the scaler's best.
+
+    The grid has one seed and rising rates. Its test `metrics` are by scaler and rate.
+    """
     assert grid.test_loss is not None
     row, best = grid.scalers.index(scaler), grid.best(scaler)
     if math.isnan(best.learning_rate):
         return _DIVERGED
-    losses, cell = grid.mean_loss[row], (row, best.index, 0)
+    losses, rates = grid.mean_loss[row], grid.learning_rates
     beats_constant = (grid.status[row, :, 0] == "ok") & (losses < _beaten(grid))
-    usable = _usable_range(grid.learning_rates, losses, best.index, nearly(grid, best.loss))
+    close = np.flatnonzero(beats_constant & (losses <= best.loss + slack))
+    index = int(close[0]) if len(close) else best.index
+    usable = _usable_range(rates, losses, index, nearly(grid, best.loss))
+    cell = row, index, 0
     return Choice(
-        best.learning_rate,
-        best.loss,
+        float(rates[index]),
+        float(losses[index]),
         float(np.nan_to_num(grid.test_loss[cell], nan=math.inf, posinf=math.inf)),
-        float(metrics[row, best.index]),
+        float(metrics[row, index]),
         bool(beats_constant.any()),
-        bool(best.at_edge),
+        index in np.flatnonzero(~np.isnan(losses))[[0, -1]],
         *(usable if beats_constant.any() else (0.0, False)),
         float(grid.steps_to(common_loss)[cell]),
-        _sensitivity(grid.learning_rates, losses, best.index, grid.curves[cell][0]),
+        _sensitivity(rates, losses, best.index, grid.curves[cell][0]),
     )
 
 

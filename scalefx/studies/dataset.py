@@ -63,10 +63,11 @@ class Dataset:
     def matrix(self) -> Matrix:
         return read_matrix(self.numbers)
 
-    @property
-    def width(self) -> int:
-        """At least as many columns as the model gets."""
-        return len(self.numbers) + sum(len(c.distinct()[0]) + 1 for c in self.categories.values())
+    @functools.cached_property
+    def indicators(self) -> int:
+        """How many columns it would take to encode every row's categories."""
+        found = (column.distinct() for column in self.categories.values())
+        return sum(len(levels) + has_gaps for levels, has_gaps in found)
 
     def digest(self) -> str:
         """Equal for equal data, whichever library read it."""

@@ -1,16 +1,13 @@
 """`compare`: checks the call, splits the rows, sweeps each split and judges the results."""
 
 import dataclasses
-import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 import jax
 import numpy as np
 
-from scalefx.base import archive
 from scalefx.base.tables import as_name, read_columns
 from scalefx.losses import Loss
 from scalefx.models import ModelLike
@@ -27,22 +24,17 @@ from scalefx.studies.dataset import (
     read_beside,
     read_dataset,
 )
-from scalefx.studies.preparation import Prepared
 from scalefx.studies.results import judge
+from scalefx.studies.running import Swept, sweep_splits
 from scalefx.studies.settings import Code, Settings
 from scalefx.studies.splits import Split
 from scalefx.studies.study import Study, features_and_target
 from scalefx.studies.target import TaskName
-from scalefx.sweeps import Grid, sweep
 from scalefx.sweeps import request as checks
-from scalefx.sweeps.fingerprint import digest
 from scalefx.sweeps.hardware import host_memory, refuse_beyond
-from scalefx.sweeps.progress import progress_bar
 from scalefx.sweeps.rates import LATTICE
-from scalefx.sweeps.resume import Folder
 from scalefx.training import inputs
 
-_CHECKPOINTS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1])  # of the steps
 _RUN_BYTES = 200
 
 
@@ -147,8 +139,8 @@ def compare(
     labels = None if groups is None else _group_labels(x, groups, dataset)
     chosen = _splits(dataset, twins, labels, splits, bool(ordered), settings.seed)
     options = {"devices": devices, "max_memory": max_memory}
-    study = _run(dataset, chosen, settings, code, options, resume, progress)
-    study = dataclasses.replace(study, repeated_rows=len(twins) - int(twins.max()) - 1)
+    swept = sweep_splits(dataset, chosen, settings, code, options, resume, progress)
+    study = _conclude(dataset, chosen, settings, swept, len(twins) - int(twins.max()) - 1)
     return study.holding(dataset, code)
 
 
@@ -182,7 +174,8 @@ def _splits(
 
 
 def _refuse_oversize(dataset: Dataset, settings: Settings, splits: int) -> None:
-    rows, width, scalers = len(dataset.positions), dataset.width, len(settings.scalers)
+    rows, scalers = len(dataset.positions), len(settings.scalers)
+    width = len(dataset.numbers) + dataset.indicators
     rates = LATTICE if settings.learning_rates is None else settings.learning_rates
     runs = scalers * len(rates) * len(settings.optimizers) * len(settings.steps)
     prepared = rows * width * (scalers + 6) * inputs.float_dtype().itemsize  # with working copies
@@ -194,96 +187,38 @@ def _refuse_oversize(dataset: Dataset, settings: Settings, splits: int) -> None:
     )
 
 
-def _run(
-    dataset: Dataset,
-    splits: list[Split],
-    settings: Settings,
-    code: Code,
-    options: dict[str, Any],
-    resume: Any,
-    show_progress: bool | None,
+def _conclude(
+    dataset: Dataset, splits: list[Split], settings: Settings, swept: Swept, repeated_rows: int
 ) -> Study:
-    if resume is not None:
-        _claim(resume, dataset, splits, settings)
     classes = dataset.target.classes
-    optimizers = code.optimizers or defaults.OPTIMIZERS
-    rates = "auto" if settings.learning_rates is None else settings.learning_rates
-    seeds = [(settings.seed + index) % (inputs.MAX_SEED + 1) for index in range(len(splits))]
-    grids: dict[int, dict[str, list[Grid]]] = {
-        steps: {name: [] for name in settings.optimizers} for steps in settings.steps
-    }
-    scales, constants = [], []
-    with progress_bar("compare", show_progress) as progress:
-        progress.expect(len(splits) * len(settings.optimizers) * sum(settings.steps))
-        for index, split in enumerate(splits):
-            prepared = Prepared(dataset, split)
-            rows = prepared.for_sweeps(settings.scalers)
-            if index == 0:
-                sample = rows["scalers"][settings.reference].rows[: settings.batch_size]
-                model, loss = code.learner(classes and len(classes), sample)
-            for part, (steps, name) in enumerate(itertools.product(grids, settings.optimizers)):
-                grid = sweep(
-                    model,
-                    loss,
-                    optimizer=optimizers[name],
-                    learning_rates=rates,  # type: ignore[arg-type]
-                    steps=steps,
-                    batch_size=settings.batch_size,
-                    seeds=[seeds[index]],
-                    checkpoints=np.round(_CHECKPOINTS * steps).astype(int).tolist(),
-                    resume=None if resume is None else Path(resume, f"sweep-{index}-{part}"),
-                    progress=False,
-                    **rows,
-                    **options,
-                )
-                _refuse_negative(grid)
-                grids[steps][name].append(dataclasses.replace(grid, stats={}))
-                progress.add(steps)
-            scales.append(float(prepared.target_stats.scale) if prepared.target_stats else 1.0)
-            constants.append(_constant_metric(dataset, split))
-
-    test_share = float(np.mean([len(split.test) / len(split.train) for split in splits]))
-    comparisons = max(1, len(settings.scalers) - 1) * len(settings.optimizers) * len(grids)
-    pairing = None if classes else scales, settings.reference, test_share, comparisons
+    scales = None if classes else tuple(swept.target_scales)
+    comparisons = max(1, len(settings.scalers) - 1) * len(settings.optimizers) * len(settings.steps)
+    pairing = splits, scales, settings.reference, comparisons
+    some_grids = swept.grids[settings.steps[0]][settings.optimizers[0]]
     return Study(
         budgets={
-            steps: {name: judge(each, *pairing) for name, each in by_optimizer.items()}
-            for steps, by_optimizer in grids.items()
+            steps: {name: judge(grids, *pairing) for name, grids in by_optimizer.items()}
+            for steps, by_optimizer in swept.grids.items()
         },
-        grids=grids,
-        baseline_loss=float(np.mean([each.test_baseline for each in grids[steps][name]])),
-        baseline_metric=float(np.mean(constants)),
+        grids=swept.grids,
+        baseline_loss=float(np.mean(np.array([grid.test_baseline for grid in some_grids]))),
+        baseline_metric=float(np.mean([_constant_metric(dataset, split) for split in splits])),
         comparisons=comparisons,
         classes=classes,
-        target_scales=None if classes else tuple(scales),
+        target_scales=scales,
         columns=dataset.readings,
         rows=len(dataset.positions),
         rows_without_target=dataset.total - len(dataset.positions),
+        repeated_rows=repeated_rows,
         splits=tuple(split.mapped(dataset.positions) for split in splits),
-        seeds=tuple(seeds),
+        seeds=tuple(int(grid.seeds[0]) for grid in some_grids),
         settings=dataclasses.replace(
-            settings, model=defaults.describe(model), loss=defaults.describe(loss)
+            settings, model=defaults.describe(swept.model), loss=defaults.describe(swept.loss)
         ),
         versions=defaults.versions(),
-        device=grid.device,
+        device=some_grids[0].device,
         data_digest=dataset.digest(),
     )
-
-
-def _claim(folder: Any, dataset: Dataset, splits: list[Split], settings: Settings) -> None:
-    """Refuses a folder that holds another study. Each sweep then checks its own code."""
-    digests = {
-        "data": dataset.digest(),
-        "seed": digest(settings.seed),
-        "choice of splits": digest([split.sides for split in splits]),
-        "choice of scalers": digest(archive.to_bytes(settings.scalers)),
-        "choice of optimizers": digest(settings.optimizers),
-        "number of steps": digest(settings.steps),
-        "batch_size": digest(settings.batch_size),
-        "choice of learning_rates": digest(settings.learning_rates),
-        "reference": digest(settings.reference),
-    }
-    Folder(folder, digests)
 
 
 def _constant_metric(dataset: Dataset, split: Split) -> float:
@@ -292,11 +227,3 @@ def _constant_metric(dataset: Dataset, split: Split) -> float:
     if dataset.target.classes:
         return float(np.mean(test == np.bincount(train).argmax()))
     return float(np.sqrt(np.square(test - train.mean()).mean()))
-
-
-def _refuse_negative(grid: Grid) -> None:
-    if grid.baseline_loss < 0 or (grid.mean_loss < -1e-6 * grid.baseline_loss).any():
-        raise ValueError(
-            "loss went below zero, so ratios of losses would mean nothing. Add the constant "
-            "that makes a perfect prediction cost zero."
-        )

@@ -1,7 +1,6 @@
 """Turns a split's raw rows into a model's inputs, by what its training rows alone show."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -60,6 +59,8 @@ class Prepared:
         if columns:
             self._encoding = one_hot(len(rows), missing="category").fit(columns)
             self._indicators = apply(self._encoding, dataset.categories)[rows]
+        # How many of the whole table's indicators these training rows do not call for.
+        self.unseen = dataset.indicators - (self._encoding.output_width if self._encoding else 0)
 
         self.y, self.target_stats = dataset.target.values[rows], None
         if dataset.target.classes is None:
@@ -76,26 +77,6 @@ class Prepared:
         scaled = as_features(f"The output of scaler {name!r}", scaled, scaling.output_names)
         preparation = Preparation(self._filling, scaling, self._encoding, self._row_shape)
         return preparation, _joined(scaled, self._indicators)
-
-    def for_sweeps(self, scalers: Mapping[str, Scaler]) -> dict[str, Any]:
-        """The arguments that give `sweep` these rows, scaled once for all optimisers and budgets.
-
-        Its `x` is row numbers, and each of its scalers looks up the finished rows.
-        """
-        lookups = {name: _Lookup(self.under(name, scaler)[1]) for name, scaler in scalers.items()}
-        data, valid, test = ((side, self.y[side]) for side in self.sides)
-        return {"data": data, "valid": valid, "test": test, "scalers": lookups}
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Lookup(Scaler, Stats):
-    rows: np.ndarray
-
-    def fit(self, x: Any, weights: Any = None) -> "_Lookup":
-        return self
-
-    def apply_to(self, x: Any) -> np.ndarray:
-        return self.rows[x[0] : x[-1] + 1]
 
 
 def _at(matrix: Matrix, rows: Any) -> Matrix:

@@ -98,7 +98,8 @@ def replay(
     split = whole_number("split", split, 0, len(study.splits) - 1)
     grid = study.grids[steps][optimizer][split]
     best = grid.best(scaler)
-    rate = best.learning_rate if learning_rate is None else learning_rate
+    chosen = float(study.budgets[steps][optimizer][scaler].learning_rates[split])
+    rate = chosen if learning_rate is None else learning_rate
     if not 0 < rate < math.inf:
         raise ValueError(
             f"There is no rate to rerun {scaler!r} at: got {rate!r}, as when every run diverged. "

@@ -7,10 +7,12 @@ import numpy as np
 
 from scalefx.base.pytree import record
 from scalefx.studies.choices import Choice, choose, common_loss_of
+from scalefx.studies.splits import Split
 from scalefx.studies.verdicts import Verdict, ratio_interval, verdict_of
 from scalefx.sweeps.grid import Grid
 
-_RESOLVED = 1e-7  # of the constant predictor's loss: smaller losses differ by rounding alone
+_ROUNDING = 1e-7  # of the constant predictor's loss
+_ROWS_OF_SLACK = 2  # at the constant predictor's loss: about what one doubtful row costs
 
 
 @record("StudyResult", eq=False)
@@ -41,25 +43,30 @@ class Result:
 
 def judge(
     grids: Sequence[Grid],
+    splits: Sequence[Split],
     units: Sequence[float] | None,
     reference: str,
-    test_share: float,
     comparisons: int,
 ) -> dict[str, Result]:
     """Each scaler's result, from one grid a split. `units` are a regression target's scales."""
+    trains, valids, tests = np.array([list(map(len, split.sides)) for split in splits]).T
     choices: dict[str, list[Choice]] = {name: [] for name in grids[0].scalers}
     for index, grid in enumerate(grids):
         common = common_loss_of(grid, reference)
         metrics = metrics_of(grid, "test", None if units is None else units[index])
+        # Where classes separate, a wild rate can win by a hair and then be sure of a wrong answer.
+        slack = _ROWS_OF_SLACK * grid.baseline_loss / valids[index] if units is None else 0
         for name, made in choices.items():
-            made.append(choose(grid, name, common, metrics))
+            made.append(choose(grid, name, slack, common, metrics))
     baselines = np.array([grid.test_baseline for grid in grids])
+    # Smaller losses differ by less than one row can tell or, for numbers, by rounding alone.
+    floor = (baselines.mean() or 1) * (1 / tests if units is None else _ROUNDING)
+    test_share = float(np.mean(tests / trains))
 
     def comparable(name: str) -> np.ndarray:
         """Test losses, with the constant predictor standing in where nothing finite came out."""
         losses = np.array([choice.test_loss for choice in choices[name]])
-        losses = np.where(np.isfinite(losses), losses, baselines)
-        return np.maximum(losses, _RESOLVED * (baselines.mean() or 1))
+        return np.maximum(np.where(np.isfinite(losses), losses, baselines), floor)
 
     results = {}
     for row, (name, made) in enumerate(choices.items()):

@@ -35,13 +35,13 @@ class Study(Presentable):
     columns: dict[Name, str]  # how each was read
     rows: int
     rows_without_target: int
+    repeated_rows: int  # whose features are those of an earlier row
     splits: tuple[Split, ...]  # as positions in the table
     seeds: tuple[int, ...]  # of each split's weights and batches
     settings: Settings
     versions: dict[str, str]
     device: str
     data_digest: str
-    repeated_rows: int = 0  # whose features are those of an earlier row
     # The file format skips fields that `__init__` does not take.
     _held: tuple[Dataset, Code] | None = dataclasses.field(default=None, init=False)
 

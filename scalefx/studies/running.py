@@ -1,0 +1,149 @@
+"""Sweeps every split under every optimiser and budget."""
+
+import dataclasses
+import itertools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from scalefx.base import archive
+from scalefx.losses import Loss
+from scalefx.models import Dense, ModelLike, Params
+from scalefx.scalers import Scaler, Stats
+from scalefx.studies.dataset import Dataset
+from scalefx.studies.preparation import Prepared
+from scalefx.studies.settings import OPTIMIZERS, Code, Settings
+from scalefx.studies.splits import Split
+from scalefx.sweeps import Grid, sweep
+from scalefx.sweeps.fingerprint import digest
+from scalefx.sweeps.progress import progress_bar
+from scalefx.sweeps.resume import Folder
+from scalefx.training import inputs
+from scalefx.training.loop import initial_state
+
+_CHECKPOINTS = np.array([0.02, 0.05, 0.1, 0.2, 0.5, 1])  # of the steps
+
+
+class Swept(NamedTuple):
+    grids: dict[int, dict[str, list[Grid]]]  # by steps, optimiser and split
+    target_scales: list[float]
+    model: ModelLike
+    loss: Loss
+
+
+def sweep_splits(
+    dataset: Dataset,
+    splits: list[Split],
+    settings: Settings,
+    code: Code,
+    options: dict[str, Any],
+    resume: Any,
+    show_progress: bool | None,
+) -> Swept:
+    """Runs the study's sweeps, each with `options`. Split `k` trains with the study's seed + k."""
+    if resume is not None:
+        _claim(resume, dataset, splits, settings)
+    classes, optimizers = dataset.target.classes, code.optimizers or OPTIMIZERS
+    rates = "auto" if settings.learning_rates is None else settings.learning_rates
+    grids: dict[int, dict[str, list[Grid]]] = {
+        steps: {name: [] for name in settings.optimizers} for steps in settings.steps
+    }
+    scales = []
+    with progress_bar("compare", show_progress) as progress:
+        progress.expect(len(splits) * len(settings.optimizers) * sum(settings.steps))
+        for index, split in enumerate(splits):
+            prepared, seed = Prepared(dataset, split), (settings.seed + index) % 2**32
+            rows = {name: prepared.under(name, each)[1] for name, each in settings.scalers.items()}
+            sample = rows[settings.reference][: settings.batch_size]
+            model, loss = code.learner(classes and len(classes), sample)
+            shared = _arguments(prepared, rows, model, loss, seed) | options
+            for part, (steps, name) in enumerate(itertools.product(grids, settings.optimizers)):
+                grid = sweep(
+                    optimizer=optimizers[name],
+                    learning_rates=rates,  # type: ignore[arg-type]
+                    steps=steps,
+                    batch_size=settings.batch_size,
+                    checkpoints=np.round(_CHECKPOINTS * steps).astype(int).tolist(),
+                    resume=None if resume is None else Path(resume, f"sweep-{index}-{part}"),
+                    progress=False,
+                    **shared,
+                )
+                _refuse_negative(grid)
+                grids[steps][name].append(dataclasses.replace(grid, stats={}))
+                progress.add(steps)
+            if prepared.target_stats is not None:
+                scales.append(float(prepared.target_stats.scale))
+            del rows, shared, sample  # or two splits' rows would be held at once
+    return Swept(grids, scales, model, loss)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Lookup(Scaler, Stats):
+    """Stands in for a scaler, so that rows are scaled once for all optimisers and budgets.
+
+    It takes a run of row numbers and gives those finished rows.
+    """
+
+    rows: np.ndarray
+
+    def fit(self, x: Any, weights: Any = None) -> "_Lookup":
+        return self
+
+    def apply_to(self, x: Any) -> np.ndarray:
+        return self.rows[x[0] : x[-1] + 1]
+
+
+def _arguments(
+    prepared: Prepared, rows: dict[str, np.ndarray], model: ModelLike, loss: Loss, seed: int
+) -> dict[str, Any]:
+    """What the sweeps of one split share."""
+    data, valid, test = ((side, prepared.y[side]) for side in prepared.sides)
+    shared = {"model": model, "loss": loss, "data": data, "valid": valid, "test": test}
+    (shape, *others), params = {x.shape[1:] for x in rows.values()}, None
+    if isinstance(model, Dense) and len(shape) == 1 and not others:
+        # A split that never trained on some rare category is narrower, and would compile again.
+        # Columns of zeros that meet weights of zero widen it and change nothing.
+        params = _widened(_first_weights(model, shape[0], seed), prepared.unseen)
+        for name in rows if prepared.unseen else ():
+            rows[name] = np.pad(rows[name], ((0, 0), (0, prepared.unseen)))
+    scalers = {name: _Lookup(x) for name, x in rows.items()}
+    return shared | {"scalers": scalers, "seeds": [seed], "params": params}
+
+
+def _first_weights(model: Dense, width: int, seed: int) -> Params:
+    blank = np.zeros((1, width), inputs.float_dtype())
+    return jax.device_get(_drawn(model, np.uint32(seed), blank, None).params)
+
+
+_drawn = jax.jit(initial_state, static_argnums=0)
+
+
+def _widened(params: Params, columns: int) -> Params:
+    first, *rest = params
+    return [first | {"w": np.pad(first["w"], ((0, columns), (0, 0)))}, *rest]
+
+
+def _claim(folder: Any, dataset: Dataset, splits: list[Split], settings: Settings) -> None:
+    """Refuses a folder that holds another study. Each sweep then checks its own code."""
+    digests = {
+        "table": dataset.digest(),
+        "seed": digest(settings.seed),
+        "choice of splits": digest([split.sides for split in splits]),
+        "choice of scalers": digest(archive.to_bytes(settings.scalers)),
+        "choice of optimizers": digest(settings.optimizers),
+        "number of steps": digest(settings.steps),
+        "batch_size": digest(settings.batch_size),
+        "choice of learning_rates": digest(settings.learning_rates),
+        "reference": digest(settings.reference),
+    }
+    Folder(folder, digests)
+
+
+def _refuse_negative(grid: Grid) -> None:
+    if grid.baseline_loss < 0 or (grid.mean_loss < -1e-6 * grid.baseline_loss).any():
+        raise ValueError(
+            "loss went below zero, so ratios of losses would mean nothing. Add the constant "
+            "that makes a perfect prediction cost zero."
+        )
