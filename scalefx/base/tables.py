@@ -48,6 +48,16 @@ def is_table(x: Any) -> bool:
     )
 
 
+def named_row(x: Any, names: Sequence[Name]) -> dict[Any, list[Any]] | None:
+    """A table of one row, if `x` is a dict of single values or a pandas row with these names."""
+    if isinstance(x, Mapping):
+        single = all(np.isscalar(cell) or not hasattr(cell, "__len__") for cell in x.values())
+    else:
+        labelled = hasattr(x, "iloc") and x.ndim == 1 and any(name in x.index for name in names)
+        single = labelled and (len(names) > 1 or len(x) == 1)
+    return {name: [cell] for name, cell in x.items()} if single else None
+
+
 def column_names(table: Any) -> tuple[Name, ...]:
     """A table's column names: integers stay integers, and other labels become text."""
     labels = list(table) if isinstance(table, Mapping) else frame_labels(table)
@@ -154,7 +164,12 @@ def as_array(x: Any) -> np.ndarray:
         column = frame_columns(x, [0], [0])[0]
         exact = column.levels is None and column.absent is None
         return column.data if exact else _objects(column)
-    array = np.asarray(x)
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise ValueError(
+            "Expected one array of rows of equal length; if this is an (x, y) pair, pass x alone."
+        ) from error
     # NumPy would turn the NaN in a list of text into the word "nan".
     return np.asarray(x, object) if array.dtype.kind == "U" else array
 

@@ -69,9 +69,12 @@ class Scaled(Centered):
     def _prepared(self, formula: Callable[..., Array], x: Array) -> Kernel:
         xp, dtype, halve = namespace(x), float_type(x), True
         if xp is np:
-            size = max(abs(self.center).max(), abs(self.scale).max(), 1 / abs(self.scale).min())
-            dtype = dtype if size < _ORDINARY[FLOAT32] else FLOAT64
-            halve = not size < _ORDINARY[FLOAT64]
+            largest = max(abs(self.center).max(), abs(self.scale).max())
+            if not (
+                largest < _ORDINARY[FLOAT32] and abs(self.scale).min() > 1 / _ORDINARY[FLOAT32]
+            ):
+                dtype = FLOAT64
+            halve = not float(largest) < _ORDINARY[FLOAT64]
         head, tail = self.offset.words(dtype)
         scale = opaque(self.scale.astype(dtype))
         if halve:

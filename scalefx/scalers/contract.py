@@ -97,7 +97,7 @@ class Scaler:
         weights = spread_weights(sources.gather(weights), matrix.values.shape, self.axis)
         matrix = self._placed(matrix, weights)
         if is_traced((matrix.values, weights)):
-            return _fit_on_device(self, matrix.dense(), weights, matrix.names)
+            return _fit_on_device(self, _traceable(matrix, self.axis), weights, matrix.names)
         rows = make_rows(matrix, self.axis, weights)
         rows.extremes.check(rows.layout)
         return _finish(self.fit_rows(rows), rows.extremes, rows.layout)
@@ -122,7 +122,7 @@ class Scaler:
         if self.summary_is_exact and self.fits_on_device:
             if is_traced((x, weights)):
                 return _summarize_on_device(
-                    self, jnp.asarray(matrix.dense()), weights, matrix.names
+                    self, _traceable(matrix, self.axis), weights, matrix.names
                 )
             if isinstance(x, jax.Array) and _is_on_one_accelerator(x):
                 return on_host(_summarize_on_device(self, x, weights, None))
@@ -186,6 +186,16 @@ def _finalize_on_device(scaler: Scaler, summary: Summary) -> Stats:
 def _fit_on_device(scaler: Scaler, x: Array, weights: Array | None, names: Any) -> Stats:
     rows = make_rows(Matrix(x, names), scaler.axis, weights)
     return _finish(scaler.fit_rows(rows), rows.extremes, rows.layout)
+
+
+def _traceable(matrix: Matrix, axis: Axis) -> Array:
+    """The values as a JAX array. Host values, met with traced weights, must survive narrowing."""
+    with np.errstate(over="ignore"):
+        x = jnp.asarray(matrix.dense())
+    if isinstance(matrix.values, np.ndarray):
+        rows = make_rows(matrix, axis, None)
+        rows.extremes.mark_narrowing(rows.layout).check_narrowing(x)
+    return x
 
 
 def _is_on_one_accelerator(x: jax.Array) -> bool:

@@ -77,7 +77,8 @@ def as_axis(axis: Any) -> Axis:
 
 def reduced_axes(axis: Axis, shape: tuple[int, ...]) -> tuple[int, ...]:
     """The axes that a fit reduces, sorted and not negative."""
-    ndim = len(shape)
+    if not (ndim := len(shape)):
+        raise ValueError("fit takes rows, as an array or a table; got a single value.")
     axes = range(ndim) if axis is None else (axis,) if isinstance(axis, int) else axis
     inside = sorted({a % ndim for a in axes if -ndim <= a < ndim})
     if not axes or len(inside) < len(axes):

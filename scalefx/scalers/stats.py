@@ -10,12 +10,14 @@ import numpy as np
 from scalefx.base.arrays import FLOAT64, Array, float_type, is_traced
 from scalefx.base.checks import Name
 from scalefx.base.pytree import Tree, record, static
-from scalefx.base.tables import Matrix, is_table, read_matrix
+from scalefx.base.tables import Matrix, is_table, named_row, read_matrix
 from scalefx.scalers import running
 from scalefx.scalers.layout import Layout
 from scalefx.scalers.printing import format_stats
 
 Kernel = Callable[..., Array]
+
+_ARRAYS = (np.ndarray, jax.Array)
 
 
 @record("Stats")
@@ -98,7 +100,8 @@ class Stats(Tree):
         matrix = self.read(x)
         if isinstance(matrix.values, np.ndarray) and not is_traced(self):
             stats, values = running.host_copy(self).absorb(matrix)
-            return running.on_host(stats, values, float_type(values), inverse=False)
+            dtype = FLOAT64 if self.layout.blurred else float_type(values)
+            return running.on_host(stats, values, dtype, inverse=False)
         if type(self).check is not Stats.check and running.is_known(self, matrix.values):
             running.host_copy(self).check(np.asarray(matrix.values))
         return running.on_device(self, matrix.dense(), inverse=False)
@@ -137,7 +140,9 @@ def apply(stats: Stats, x: Any) -> Array:
     >>> sfx.apply(stats, [4.0, 150.0]).tolist()
     [2.0, -0.5]
     """
-    return _checked(stats).apply_to(x)
+    names = _checked(stats).names
+    row = None if names is None or isinstance(x, _ARRAYS) else named_row(x, names)
+    return stats.apply_to(x) if row is None else stats.apply_to(row)[0]
 
 
 def invert(stats: Stats, z: Any) -> Array:
@@ -147,7 +152,9 @@ def invert(stats: Stats, z: Any) -> Array:
     >>> sfx.invert(sfx.minmax().fit([10.0, 30.0]), [0.25]).tolist()
     [15.0]
     """
-    return _checked(stats).invert_from(z)
+    by_position = _checked(stats).names is None or isinstance(z, _ARRAYS)
+    row = None if by_position else named_row(z, stats.output_names)
+    return stats.invert_from(z) if row is None else stats.invert_from(row)[0]
 
 
 def _checked(stats: Any) -> Stats:

@@ -138,6 +138,15 @@ def test_mixed_objects():
     assert read_matrix(late).dense().sum() == 202
 
 
+def test_a_single_named_row_is_matched_by_name():
+    stats = sfx.standard().fit({"a": [0, 2], "b": [0, 20]})
+    for row in (dict, pd.Series):
+        assert sfx.apply(stats, row({"b": 0, "a": 2})).tolist() == [1, -1]
+        assert sfx.invert(stats, row({"b": -1, "a": 1})).tolist() == [2, 0]
+        with pytest.raises(ValueError, match="missing column 'b'"):
+            sfx.apply(stats, row({"c": 0, "a": 2}))
+
+
 def test_repeated_names_are_refused():
     for frame in (pd.DataFrame([[1, 2]], columns=["a", "a"]), pa.table([[1], [2]], ["a", "a"])):
         with pytest.raises(ValueError, match="more than once: 'a'"):
@@ -164,7 +173,8 @@ def test_unusable_input_is_refused():
         ({"a": [1], "b": [1, 2]}, "same number of rows"),
         (pl.DataFrame({"a": [[1], [2]]}), "nested"),
         (pd.DataFrame(), "no columns"),
-        (3.0, "axis"),
+        (3.0, "single value"),
+        (iter([(np.ones((3, 2)), np.ones(3))]), "pass x alone"),
     ]:
         with pytest.raises(ValueError, match=message):
             sfx.standard().fit(x)

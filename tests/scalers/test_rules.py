@@ -325,3 +325,16 @@ def test_64_bit_jax_needs_no_refusal():
     with jax.enable_x64():
         for stats in (sfx.standard().fit(x), jax.jit(sfx.standard().fit)(x)):
             assert_allclose(apply_traced(stats, x), (np.arange(5) - 2) / 2**0.5, 1e-12)
+
+
+def test_traced_weights_do_not_narrow_host_rows_silently():
+    for scaler in (sfx.standard(), sfx.robust()):
+        with pytest.raises(ValueError, match="on the host"):
+            jax.eval_shape(lambda w, s=scaler: s.fit(1.7e9 + np.arange(6.0), w), jnp.ones(6))
+
+
+@over(["standard", "minmax", "robust", "quantile"])
+def test_the_ends_of_float64(scaler):
+    x = np.array([-3.0, -3.0, 2.0, 3.0]) * 2**10
+    for unit in (2.0**1012, 2.0**-1050):
+        assert_allclose(scaled(scaler, x * unit), scaled(scaler, x), atol=1e-6)
