@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from scalefx.base.extras import require
 
+_LONGEST_UNWRAPPED = 24  # letters in a cell of LaTeX
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")
 _LATEX = str.maketrans(
     {
@@ -72,8 +73,13 @@ class Presentable:
         sentences = [f"{text.rstrip('.')}." for text in (table.caption, *table.notes)]
         header, *rows = _escaped(table, _latex_text)
         frame = require("pandas", "export").DataFrame(rows, columns=header, dtype=object)
-        return frame.style.hide(axis="index").to_latex(
-            column_format="".join(side[0] for side in table.alignments),
+        longest = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+        styler = frame.style.set_table_styles([{"selector": "footnotesize", "props": ":;"}])
+        return styler.hide(axis="index").to_latex(
+            column_format="".join(
+                side[0] if letters <= _LONGEST_UNWRAPPED else "p{11em}"
+                for side, letters in zip(table.alignments, longest, strict=True)
+            ),
             caption=_latex_text(" ".join(sentences)),
             position_float="centering",
             hrules=True,
@@ -103,7 +109,8 @@ def _escaped(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
 
 
 def _html(table: Table) -> str:
-    styles = [f"text-align: {side}; padding: 0.2em 0.7em" for side in table.alignments]
+    sides = {"left": "text-align: left", "right": "text-align: right; white-space: nowrap"}
+    styles = [f"{sides[side]}; padding: 0.2em 0.7em" for side in table.alignments]
 
     def row(tag: str, cells: Sequence[str]) -> str:
         pairs = zip(styles, map(html.escape, cells), strict=True)

@@ -99,4 +99,4 @@ def _draw(ax: "Axes", row: float, result: Result, scale: Scale) -> None:
 
 
 def _ratio(value: float) -> str:
-    return f"{value:#.3g}" if 0.01 <= value < 99 else canvas.number(value, 2)
+    return f"{value:#.3g}".rstrip(".") if 0.01 <= value < 999 else canvas.number(value, 2)

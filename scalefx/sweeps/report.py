@@ -44,7 +44,7 @@ def best_table(grid: "Grid") -> Table:
     }
     measured = {name: (runs, spec) for name, (runs, spec) in scores.items() if runs is not None}
     rows = []
-    notes = [f"The constant predictor's {grid.chosen_on} loss is {grid.baseline_loss:.4g}"]
+    notes = [f"The constant predictor's {grid.chosen_on} loss is {grid.baseline_loss:.4g}."]
     for row, name in enumerate(grid.scalers):
         best, status = grid.best(name), grid.status[row]
         cells = [
@@ -55,7 +55,7 @@ def best_table(grid: "Grid") -> Table:
         trained = f"{(status == 'ok').all(axis=1).sum()} of {(status[:, 0] != 'unrun').sum()}"
         rows.append([name, rate, *(cell.rstrip(".") for cell in cells), trained])
         if best.note:
-            notes.append(f"For {name}: {best.note}")
+            notes.append(f"For {name}: {best.note}.")
     header = ["scaler", "best rate", *measured, "rates that train"]
     return Table(f"Each scaler at its best rate {conditions(grid)}", header, rows, notes)
 

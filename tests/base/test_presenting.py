@@ -48,8 +48,9 @@ def test_dollars_are_not_mathematics_and_breaks_do_not_split_a_row():
     assert "mathjax_ignore" in named._repr_html_()
 
 
-def test_latex_is_escaped():
+def test_latex_is_escaped_and_wraps_long_names():
     latex = Named(*NAMES).to_latex()
+    assert "{tabular}{lr}" in latex and "{tabular}{p{" in Named("a long name " * 5).to_latex()
     for row in (r"{[}x{]}", r"\$x\_1\$", r"50\%", r"a\textbar{}b", r"\textbackslash{}bad\{"):
         assert f"\n{row} & 1.00 \\\\\n" in latex
 
