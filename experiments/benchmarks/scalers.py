@@ -105,7 +105,7 @@ def cases(rng: np.random.Generator) -> Iterator[Case]:
         width = int(2 ** rng.uniform(1, 9))
         drawn = (int(2 ** rng.uniform(18, 23)) // width, width)
         for label, (n, d) in {**SHAPES, "drawn": drawn}.items():
-            if name in SLOW and label in ("tall", "wide"):
+            if name in SLOW and label in ("tall", "wide") and (name, label) != ("whiten", "tall"):
                 n, d = (n // 10, d) if label == "tall" else (n // 4, d // 10)
             for dtype in ("float32", "float64") if label in ("tall", "wide") else ("float64",):
                 yield from array_cases(name, label, (n, d), dtype, int(rng.integers(2**31)))

@@ -1,8 +1,8 @@
 """Work on large host arrays in blocks that stay in cache, on every core."""
 
+import collections
 import contextvars
 import functools
-import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -67,14 +67,33 @@ def map_threads(function: Callable[[T], R], items: Sequence[T], size: int) -> li
     if threads < 2:
         return [function(item) for item in items]
 
-    def run(share: int) -> list[R]:
-        start, stop = (len(items) * k // threads for k in (share, share + 1))
-        return [function(item) for item in items[start:stop]]
+    queues = [collections.deque(own) for own in np.array_split(range(len(items)), threads)]
+    results: dict[int, R] = {}
+
+    def run(thread: int) -> None:
+        # Each thread works through its own run of items, then helps the others from the far end.
+        for take in (queues[thread].popleft, *(queue.pop for queue in queues)):
+            while (index := _next_of(take)) is not None:
+                results[index] = function(items[index])
 
     with ThreadPoolExecutor(threads - 1) as pool:
         # The context carries NumPy's error settings.
         others = [pool.submit(contextvars.copy_context().run, run, k) for k in range(1, threads)]
-        return list(itertools.chain(run(0), *(future.result() for future in others)))
+        try:
+            run(0)
+        finally:
+            for queue in queues:
+                queue.clear()  # after an error or Ctrl-C, the others stop too
+    for future in others:
+        future.result()
+    return [results[index] for index in range(len(items))]
+
+
+def _next_of(take: Callable[[], int]) -> int | None:
+    try:
+        return take()
+    except IndexError:
+        return None
 
 
 def reduce_columns(
@@ -115,7 +134,8 @@ def reduce_columns(
     fold = folds(x)
     folded, rest = x[: n - n % fold].reshape(-1, fold * width), x[n - n % fold :]
     tiled = [np.tile(constant, fold) for constant in constants]
-    shares = spans(len(folded), -(-len(folded) // threads_for(x.size)))
+    pieces = 1 if threads_for(x.size) == 1 else 4 * threads_for(x.size)
+    shares = spans(len(folded), -(-len(folded) // pieces))
     totals = join(map_threads(lambda rows: down(folded[rows], tiled), shares, x.size))
     totals = [u.reduce(t.reshape(fold, width)) for u, t in zip(combine, totals, strict=True)]
     return join([totals, kernel(rest, *constants)]) if len(rest) else totals

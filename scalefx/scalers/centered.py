@@ -105,8 +105,11 @@ def _standardize(
         z += last_digits / by
     if tail is not None:
         z -= tail
-    # XLA would multiply by a rounded reciprocal if the divisor did not depend on the data.
-    z /= scale if xp is np else xp.where(z == z, scale, 1)
+    if xp is not np:
+        # XLA would multiply by a rounded reciprocal if the divisor did not depend on the data.
+        z /= xp.where(z == z, scale, 1)
+    elif scale.flat[0] != 1 or (scale != 1).any():
+        z /= scale
     return z
 
 

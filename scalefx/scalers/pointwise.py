@@ -8,6 +8,7 @@ from scalefx.base.arrays import Array, float_type, namespace, power_of_two
 from scalefx.base.checks import check_choice
 from scalefx.base.pytree import record, static
 from scalefx.scalers.affine import Summarizable
+from scalefx.scalers.extremes import infinity_error
 from scalefx.scalers.stats import Kernel, Stats
 from scalefx.scalers.summary import Summary
 
@@ -54,6 +55,7 @@ class Normed(Stats):
     norm: str = static()
 
     takes_out: ClassVar[bool] = True
+    finds_infinity: ClassVar[bool] = True
 
     def transform(self, x: Array, out: Array = None) -> Array:
         xp, x = namespace(x), x.astype(float_type(x), copy=False)
@@ -67,6 +69,8 @@ class Normed(Stats):
             info = np.finfo(x.dtype)
             if ((length > info.tiny**0.25) & (length < info.max**0.25)).all():
                 return np.divide(x, length.reshape(by_row), out=out)
+            if np.isinf(x).any():
+                raise infinity_error(self.layout, self.layout.columns_of(np.isinf(x)))
         # Dividing by the largest value first keeps the squares within range.
         missing = xp.isnan(rows)
         rows = xp.where(missing, 0, rows)

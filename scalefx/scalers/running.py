@@ -80,7 +80,7 @@ def on_host(stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool) -> np
         with np.errstate(invalid="ignore"):
             result = kernel(block, *out)
         # Checked last, when the block is in cache.
-        if block.dtype.kind not in "biu" and np.isinf(block).any():
+        if not stats.finds_infinity and block.dtype.kind not in "biu" and np.isinf(block).any():
             raise infinity_error(stats.layout, stats.layout.columns_of(np.isinf(x)))
         return result
 

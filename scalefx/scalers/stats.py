@@ -33,6 +33,7 @@ class Stats(Tree):
     columnwise: ClassVar[bool] = False  # each value maps alone, and every leaf is by column
     takes_out: ClassVar[bool] = False  # the kernels can write to a second argument
     looks_up: ClassVar[bool] = False  # each column has a table, so few should be at work at once
+    finds_infinity: ClassVar[bool] = False  # the kernel refuses it on the host, at no cost
     shortest_block: ClassVar[int] = 1  # rows
 
     def transform(self, x: Array) -> Array:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, divide, float_type, namespace
-from scalefx.base.blocks import BLOCK_BYTES, map_threads, spans, threads_for
+from scalefx.base.blocks import map_threads, row_blocks, threads_for
 from scalefx.base.checks import Name, check_choice
 from scalefx.base.pytree import Tree, record, static
 from scalefx.scalers.affine import scale_fields
@@ -24,7 +24,8 @@ from scalefx.scalers.summary import Summary
 
 _MOST_NOISE = 1e-3  # of a column's variance; coarser values are taken as meant
 _SHORTEST_PRODUCT = 1024  # rows
-_NARROW = 128  # columns
+_NARROW = 48  # columns
+_STACKED_ROWS = 256
 
 
 @record("Whitened")
@@ -81,7 +82,12 @@ class Whitened(Scaled):
 
 
 def _product(a: Array, b: Array) -> Array:
-    return a @ b if namespace(a, b) is np else jnp.matmul(a, b, precision="highest")
+    if namespace(a, b) is not np:
+        return jnp.matmul(a, b, precision="highest")
+    if a.shape[1] <= _NARROW and len(a) % _STACKED_ROWS == 0:
+        # Small products stay on this thread, so blocks on other threads do not queue for BLAS.
+        return (a.reshape(-1, _STACKED_ROWS, a.shape[1]) @ b).reshape(len(a), b.shape[1])
+    return a @ b
 
 
 @record("Comoments")
@@ -118,20 +124,19 @@ class Whiten(Scaler):
 
     def summarize_rows(self, rows: Rows) -> Summary:
         complete, extremes, moments = _measure(rows)
-        deviations, (n, width) = (
-            _deviations(complete, moments, moments.unit),
-            complete.offsets.shape,
-        )
-        blocks = spans(n, max(BLOCK_BYTES // (8 * width), _SHORTEST_PRODUCT))
-        # BLAS has its own threads, but they do little for a narrow product.
-        threads = threads_for(n * width) if width <= _NARROW else 1
+        (n, width), unit = complete.offsets.shape, moments.unit
+        # Where the products cannot overflow or vanish, dividing them once is enough.
+        divisor = np.where((unit > 1e-100) & (unit < 1e100), 1, unit)
+        deviations, rest = _deviations(complete, moments, divisor), divide(divisor, unit)
+        blocks = row_blocks(complete.offsets, 16, _SHORTEST_PRODUCT)
+        threads = threads_for(n * width) if width <= _NARROW else 1  # otherwise BLAS has its own
 
         def products(share: int) -> np.ndarray:
             own = map(deviations, blocks[share::threads])
-            return sum((z.T @ z for z in own), np.zeros((width, width)))
+            return sum(map(_cross_products, own), np.zeros((width, width)))
 
         total = np.sum(map_threads(products, range(threads), n * width), 0)
-        return Summary(extremes, Comoments(moments, total), rows.layout)
+        return Summary(extremes, Comoments(moments, total * rest * rest[:, None]), rows.layout)
 
     def from_summary(self, summary: Summary) -> Stats:
         detail = summary.detail_of(Comoments)
@@ -166,6 +171,14 @@ class Whiten(Scaler):
         leading = (size >= size.max(0) * (1 - 1e-4)).argmax(0)
         basis = basis * (real * np.sign(basis[leading, np.arange(len(gains))]))
         return Whitened(moments.mean, scale, half_scale, basis, gains[None], self.method)
+
+
+def _cross_products(z: np.ndarray) -> np.ndarray:
+    if z.shape[1] > _NARROW or len(z) % _STACKED_ROWS:
+        return z.T @ z
+    # BLAS is slow at a long, narrow symmetric product, and quick at a stack of small general ones.
+    stack = z.reshape(-1, _STACKED_ROWS, z.shape[1])
+    return (stack.mT @ stack.copy("K")).sum(0)
 
 
 def _measure(rows: Rows) -> tuple[Rows, Extremes, Moments]:

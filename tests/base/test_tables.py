@@ -107,7 +107,7 @@ def test_time_zones_and_units_may_differ_between_fit_and_apply():
 
 
 def test_times_keep_their_nanoseconds_and_their_range():
-    close = np.datetime64("2024-01-01", "ns") + np.arange(3)
+    close = np.datetime64("2024-01-01", "ns") + np.arange(3).astype("m8[ns]")
     far = np.array(["1000-01-01", "9999-12-31"], "M8[us]")
     assert_allclose(sfx.apply(sfx.minmax().fit(close), close), [0, 0.5, 1])
     assert_allclose(sfx.apply(sfx.minmax().fit(far), far), [0, 1])

@@ -246,6 +246,9 @@ def test_bad_values_are_errors_that_name_the_cause(scaler):
     with pytest.raises(ValueError, match="expected 3 columns, got 2"):
         sfx.apply(scaler.fit(x), x[:, :2])
     assert len(sfx.apply(scaler.fit(x), x[:0])) == 0
+    if scaler != sfx.one_hot():  # to which it is one more unseen value
+        with pytest.raises(ValueError, match=r"inf.*column 1"):
+            sfx.apply(scaler.fit(x), [1, np.inf, 1])
 
 
 @over(ALL)

@@ -3,16 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import ndtri
 from sklearn import preprocessing as sk
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 
 import scalefx as sfx
-
-
-def uniform(**options):
-    return sk.QuantileTransformer(n_quantiles=100, subsample=None, **options)
-
 
 PAIRS = [
     (sfx.center(), sk.StandardScaler(with_std=False)),
@@ -21,8 +17,6 @@ PAIRS = [
     (sfx.minmax((-2, 5), clip=True), sk.MinMaxScaler((-2, 5), clip=True)),
     (sfx.maxabs(), sk.MaxAbsScaler()),
     (sfx.robust(), sk.RobustScaler()),
-    (sfx.quantile(knots=100), uniform()),
-    (sfx.quantile("normal", 100), uniform(output_distribution="normal")),
     (sfx.power(), sk.PowerTransformer()),
     (sfx.impute(flag=True), SimpleImputer(strategy="median", add_indicator=True)),
     (sfx.impute("mean"), SimpleImputer()),
@@ -42,6 +36,23 @@ def test_columns_with_gaps(scaler, peer, rows):
     train, test = sample(0, rows), 1.5 * sample(1) - 1
     train[::9, 1], test[::7, 2] = np.nan, np.nan
     assert_allclose(sfx.apply(scaler.fit(train), test), peer.fit(train).transform(test), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("rows", [500, 40_000])
+def test_quantile(rows):
+    train, test = sample(0, rows), 1.5 * sample(1) - 1
+    train[::9, 1], test[::7, 2] = np.nan, np.nan
+    ranks = np.linspace(0, 1, 100)
+    knots = np.nanquantile(train, ranks, axis=0)
+    expected = np.column_stack(
+        [np.interp(x, k, ranks) for x, k in zip(test.T, knots.T, strict=True)]
+    )
+    assert_allclose(sfx.apply(sfx.quantile(knots=100).fit(train), test), expected, atol=1e-12)
+    z = sfx.apply(sfx.quantile("normal", knots=100).fit(train), test)
+    assert_allclose(z, ndtri(np.clip(expected, 1e-7, 1 - 1e-7)), atol=1e-7)
+    # From 1.10, scikit-learn's knots are training values, so ranks agree to one knot.
+    peer = sk.QuantileTransformer(n_quantiles=100, subsample=None).fit(train)
+    assert_allclose(peer.transform(test), expected, atol=ranks[1])
 
 
 def test_box_cox():
