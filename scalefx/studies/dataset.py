@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from scalefx.base.checks import Name, listing
-from scalefx.base.columns import Column
+from scalefx.base.columns import Column, Level
 from scalefx.base.pytree import record
 from scalefx.base.tables import (
     Matrix,
@@ -21,10 +21,10 @@ from scalefx.base.tables import (
     read_columns,
     read_matrix,
 )
+from scalefx.studies import untidy
 from scalefx.studies.target import (
     Target,
     TaskName,
-    are_identifiers,
     as_categories,
     parsed,
     read_target,
@@ -32,8 +32,6 @@ from scalefx.studies.target import (
 from scalefx.sweeps.fingerprint import digest
 
 _MOST_CATEGORIES = 1000  # unless the column is named in categorical=
-_SEPARATORS = (";", "\t", "|", ",", " ")
-_INDEX_NAMES = ("", "Unnamed: 0")  # what polars and pandas call an index that was saved to a file
 
 
 @record("StudyColumns")
@@ -157,6 +155,8 @@ def read_dataset(x: Any, y: Any, roles: Roles) -> Dataset:
         )
     if row_shape is not None and len(numbers) < len(names):
         raise ValueError("Rows with several axes must be all numbers; flatten them first.")
+    amounts = [column.values for column in numbers.values() if not column.clock]
+    untidy.refuse_totals(amounts if target.classes else [*amounts, target.values], positions)
     return Dataset(numbers, categories, row_shape, target, positions, total, readings)
 
 
@@ -167,21 +167,25 @@ def _read_feature(column: Column, declared: bool) -> tuple[Column, str]:
     gaps = f", {missing:,} missing" if missing else ""
     if declared or column.kind in ("text", "boolean"):
         levels, rows = column.distinct()[0], len(column) - missing
-        if not declared and (are_identifiers(len(levels), rows) or len(levels) > _MOST_CATEGORIES):
-            raise ValueError(
-                f"Column {name!r} looks like identifiers: {len(levels):,} different values in "
-                f"{rows:,} rows ({listing(levels[:2])}, ...). Pass drop=[{name!r}]; or convert "
-                f"it, if it is dates or numbers; or pass categorical=[{name!r}] to encode it."
-            )
+        if not declared:
+            _check_categories(name, levels, rows)
         return column, f"{len(levels):,} categor{'y' if len(levels) == 1 else 'ies'}{gaps}"
     if column.data.dtype.kind == "f" and np.isinf(column.data).any():
         raise ValueError(f"Column {name!r} has infinite values; correct them or make them missing.")
-    if name in _INDEX_NAMES and column.data.dtype.kind in "iu":
-        raise ValueError(
-            f"Column {name!r} looks like saved row numbers, which can give the target away. "
-            f"Pass drop=[{name!r}], or give it a name to use it."
-        )
+    untidy.refuse_row_numbers(column)
     return column, f"{'seconds' if column.clock else 'numbers'}{gaps}"
+
+
+def _check_categories(name: Name, levels: list[Level], rows: int) -> None:
+    subject, declaring = f"Column {name!r}", f"categorical=[{name!r}]"
+    untidy.refuse_measurements(subject, levels, declaring)
+    if untidy.are_identifiers(len(levels), rows) or len(levels) > _MOST_CATEGORIES:
+        raise ValueError(
+            f"{subject} looks like identifiers: {len(levels):,} different values in {rows:,} "
+            f"rows ({listing(levels[:2])}, ...). Pass drop=[{name!r}]; or convert it, if it is "
+            f"dates or numbers; or pass {declaring} to encode it."
+        )
+    untidy.refuse_misspelt(subject, levels, declaring)
 
 
 def _check_names(table: Any, names: Sequence[Name], roles: Roles) -> None:
@@ -192,7 +196,7 @@ def _check_names(table: Any, names: Sequence[Name], roles: Roles) -> None:
         "groups": () if roles.groups is None else (roles.groups,),
     }
     if len(names) == 1:
-        _refuse_unsplit(read_columns(table)[names[0]])
+        untidy.refuse_unsplit(read_columns(table)[names[0]])
     for argument, wanted in asked.items():
         for name in set(wanted) - set(names):
             spelt = {str(known).strip().lower(): known for known in names}
@@ -203,19 +207,3 @@ def _check_names(table: Any, names: Sequence[Name], roles: Roles) -> None:
             )
     if roles.target is not None and roles.target in (*roles.drop, roles.groups):
         raise ValueError(f"The target {roles.target!r} cannot also be in drop= or groups=.")
-
-
-def _refuse_unsplit(column: Column) -> None:
-    """Refuses a table's only column if it looks like whole lines of a file."""
-    lines = [str(column.name), *(column.levels or ())[:20]]
-    counts = {
-        mark: sum(line.count(mark) for line in lines) + len(lines) * lines[0].count(mark)
-        for mark in _SEPARATORS
-        if mark != " " or column.levels
-    }
-    if mark := next((mark for mark in counts if counts[mark] >= len(lines)), None):
-        raise ValueError(
-            f"The table has only one column, {str(column.name)[:60]!r}, so the file's separator "
-            f"is probably {mark!r}. Read it again with sep={mark!r} in pandas, or "
-            f"separator={mark!r} in polars."
-        )

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from scalefx.base import archive
 from scalefx.losses import Loss
 from scalefx.models import Dense, ModelLike, Params
 from scalefx.scalers import Scaler, Stats
@@ -126,12 +125,12 @@ def _widened(params: Params, columns: int) -> Params:
 
 
 def _claim(folder: Any, dataset: Dataset, splits: list[Split], settings: Settings) -> None:
-    """Refuses a folder that holds another study. Each sweep then checks its own code."""
+    """Refuses a folder that holds another study. Each sweep then checks its rows and code."""
     digests = {
         "table": dataset.digest(),
         "seed": digest(settings.seed),
         "choice of splits": digest([split.sides for split in splits]),
-        "choice of scalers": digest(archive.to_bytes(settings.scalers)),
+        "choice of scalers": digest(tuple(settings.scalers)),
         "choice of optimizers": digest(settings.optimizers),
         "number of steps": digest(settings.steps),
         "batch_size": digest(settings.batch_size),

@@ -7,11 +7,11 @@ import numpy as np
 
 from scalefx.base.checks import check_choice, listing
 from scalefx.base.columns import Column, Level
+from scalefx.studies import untidy
 
 TaskName = Literal["classification", "regression"]
 
 _MOST_AMBIGUOUS = 20  # whole numbers, which could be ratings, counts or codes
-_FEWEST_IDENTIFIERS = 10
 _MISSING_MARKS = {"?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"}
 
 
@@ -66,20 +66,19 @@ def as_categories(column: Column) -> Column:
         return dataclasses.replace(column, categorical=True)
 
 
-def are_identifiers(levels: int, rows: int) -> bool:
-    """Whether values repeat too rarely to be categories."""
-    return levels >= _FEWEST_IDENTIFIERS and levels > rows / 2
-
-
 def _check_classes(subject: str, levels: list[Level], rows: int, declared: bool) -> None:
-    if are_identifiers(len(levels), rows):
+    if untidy.are_identifiers(len(levels), rows):
         raise ValueError(
             f"{subject} has {len(levels):,} different values in {rows:,} rows "
             f"({listing(levels, 3)}), too many to be classes. Choose another target, or give it "
             'as numbers with task="regression".'
         )
+    if declared:
+        return
+    untidy.refuse_measurements(subject, levels, 'task="classification"')
+    untidy.refuse_misspelt(subject, levels, 'task="classification"')
     marks = [level for level in levels if str(level).lower() in _MISSING_MARKS]
-    if marks and not declared and len(levels) > 2:
+    if marks and len(levels) > 2:
         raise ValueError(
             f"{subject} has {listing(marks)}, which may mean missing. Declare it missing when "
             'reading the file, or pass task="classification" if it is a class.'
