@@ -54,8 +54,9 @@ def frame_as_array(frame: Any, positions: Sequence[int] | None) -> np.ndarray | 
         return chosen.to_numpy() if plain else None
     if nw.dependencies.is_polars_dataframe(frame):
         chosen = frame if positions is None else frame[:, list(positions)]
-        dtype, *others = set(chosen.dtypes)
-        return chosen.to_numpy() if not others and dtype.is_float() else None
+        dtypes = chosen.dtypes
+        plain = len(set(map(type, dtypes))) == 1 and dtypes[0].is_float()
+        return chosen.to_numpy() if plain else None
     return None
 
 
