@@ -32,3 +32,11 @@ def print_table(title, rows, digits=".5g"):
 
 def print_grid(title, grid):
     print(f"\n{title}\n\n{grid}")
+
+
+def save_figure(name, figure):
+    """Writes `figures/NAME.png` under the current folder."""
+    path = Path("figures", f"{name}.png")
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=150)
+    print(f"\nSaved {path}")

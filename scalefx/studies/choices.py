@@ -10,6 +10,8 @@ from scalefx.sweeps.grid import Grid
 NEARLY = 0.9  # of the way from the constant predictor's loss to a best loss
 WINDOW_DECADES = 1.5  # on each side of the best rate
 _NO_BETTER = 1e-3  # of the constant predictor's loss
+_ROWS_OF_SLACK = 2  # at the constant predictor's loss: about what one doubtful row costs
+_SPIKE = 10  # times the first loss
 
 
 class Choice(NamedTuple):
@@ -31,11 +33,11 @@ _DIVERGED = Choice(
 
 
 def choose(
-    grid: Grid, scaler: str, slack: float, common_loss: float, metrics: np.ndarray
+    grid: Grid, scaler: str, common_loss: float, metrics: np.ndarray, classified_rows: int | None
 ) -> Choice:
-    """The run at the lowest rate whose validation loss is within `slack` of the scaler's best.
+    """The scaler's chosen run in a grid of one seed and rising rates.
 
-    The grid has one seed and rising rates. Its test `metrics` are by scaler and rate.
+    The test `metrics` are by scaler and rate. For classes, give the number of validation rows.
     """
     assert grid.test_loss is not None
     row, best = grid.scalers.index(scaler), grid.best(scaler)
@@ -43,8 +45,9 @@ def choose(
         return _DIVERGED
     losses, rates = grid.mean_loss[row], grid.learning_rates
     beats_constant = (grid.status[row, :, 0] == "ok") & (losses < _beaten(grid))
-    close = np.flatnonzero(beats_constant & (losses <= best.loss + slack))
-    index = int(close[0]) if len(close) else best.index
+    index = best.index
+    if classified_rows and beats_constant.any():
+        index = _cautious(grid, row, beats_constant, classified_rows)
     usable = _usable_range(rates, losses, index, nearly(grid, best.loss))
     cell = row, index, 0
     return Choice(
@@ -58,6 +61,18 @@ def choose(
         float(grid.steps_to(common_loss)[cell]),
         _sensitivity(rates, losses, best.index, grid.curves[cell][0]),
     )
+
+
+def _cautious(grid: Grid, row: int, candidates: np.ndarray, rows: int) -> int:
+    """The lowest rate that is about as good as any, among those that never blew up on the way.
+
+    Where classes separate, a wild rate can get every validation row right by luck, with a loss
+    of zero, and then be just as sure of a wrong answer.
+    """
+    curves, constant = grid.curves[row, :, 0], grid.baseline_loss
+    calm = candidates & (curves.max(axis=1) <= _SPIKE * np.maximum(curves[:, 0], constant))
+    losses = np.where(calm if calm.any() else candidates, curves[:, -1], np.inf)
+    return int(np.argmax(losses <= losses.min() + _ROWS_OF_SLACK * constant / rows))
 
 
 def common_loss_of(grid: Grid, reference: str) -> float:

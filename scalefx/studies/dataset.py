@@ -132,7 +132,9 @@ def read_dataset(x: Any, y: Any, roles: Roles) -> Dataset:
     is_declared = roles.task is None and roles.target in roles.categorical
     target = read_target(labels.take(positions), "classification" if is_declared else roles.task)
 
-    numbers, categories, faults = {}, {}, []
+    numbers: dict[Name, Column] = {}
+    categories: dict[Name, Column] = {}
+    faults = []
     readings = {name: aside.get(name, "empty") for name in names}
     for name, column in columns.items():
         column = column.take(positions)

@@ -32,7 +32,8 @@ class Preparation(Stats):
     def apply_to(self, x: Any) -> np.ndarray:
         table = as_table(x)[0]
         numbers = _shaped(self.filling.pass_on(table), self.row_shape)
-        return _joined(apply(self.scaling, numbers), self.encoding and apply(self.encoding, table))
+        indicators = None if self.encoding is None else apply(self.encoding, table)
+        return _joined(apply(self.scaling, numbers), indicators)
 
 
 class Prepared:

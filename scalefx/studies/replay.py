@@ -108,7 +108,7 @@ def replay(
     prepared = Prepared(dataset, study.splits[split].within(dataset))
     preparation, x = prepared.under(scaler, settings.scalers[scaler])
     data, valid, test = ((x[side], prepared.y[side]) for side in prepared.sides)
-    model, loss = code.learner(study.classes and len(study.classes), data[0])
+    model, loss = code.learner(len(study.classes or ()), data[0])
 
     def trained(steps: int) -> Predictor:
         done = train(

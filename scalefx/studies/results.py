@@ -12,7 +12,6 @@ from scalefx.studies.verdicts import Verdict, ratio_interval, verdict_of
 from scalefx.sweeps.grid import Grid
 
 _ROUNDING = 1e-7  # of the constant predictor's loss
-_ROWS_OF_SLACK = 2  # at the constant predictor's loss: about what one doubtful row costs
 
 
 @record("StudyResult", eq=False)
@@ -54,10 +53,9 @@ def judge(
     for index, grid in enumerate(grids):
         common = common_loss_of(grid, reference)
         metrics = metrics_of(grid, "test", None if units is None else units[index])
-        # Where classes separate, a wild rate can win by a hair and then be sure of a wrong answer.
-        slack = _ROWS_OF_SLACK * grid.baseline_loss / valids[index] if units is None else 0
+        classified_rows = int(valids[index]) if units is None else None
         for name, made in choices.items():
-            made.append(choose(grid, name, slack, common, metrics))
+            made.append(choose(grid, name, common, metrics, classified_rows))
     baselines = np.array([grid.test_baseline for grid in grids])
     # Smaller losses differ by less than one row can tell or, for numbers, by rounding alone.
     floor = (baselines.mean() or 1) * (1 / tests if units is None else _ROUNDING)

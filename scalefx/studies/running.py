@@ -56,7 +56,7 @@ def sweep_splits(
             prepared, seed = Prepared(dataset, split), (settings.seed + index) % 2**32
             rows = {name: prepared.under(name, each)[1] for name, each in settings.scalers.items()}
             sample = rows[settings.reference][: settings.batch_size]
-            model, loss = code.learner(classes and len(classes), sample)
+            model, loss = code.learner(len(classes or ()), sample)
             shared = _arguments(prepared, rows, model, loss, seed) | options
             for part, (steps, name) in enumerate(itertools.product(grids, settings.optimizers)):
                 grid = sweep(

@@ -65,15 +65,15 @@ class Code:
     def custom(self) -> tuple[str, ...]:
         return tuple(name for name, value in vars(self).items() if value is not None)
 
-    def learner(self, classes: int | None, x: np.ndarray) -> tuple[ModelLike, Loss]:
-        """The model and the loss, suited to the target and to rows like `x`."""
+    def learner(self, classes: int, x: np.ndarray) -> tuple[ModelLike, Loss]:
+        """The model and the loss, for so many classes (0 for numbers) and rows like `x`."""
         model = mlp(_HIDDEN) if self.model is None else self.model
-        needs_all = classes is not None and (classes > 2 or self.loss in SOFTMAX)
-        if isinstance(model, Dense) and model.outputs == 1 and classes and needs_all:
+        needs_all = classes > 2 or (classes == 2 and self.loss in SOFTMAX)
+        if isinstance(model, Dense) and model.outputs == 1 and needs_all:
             model = dataclasses.replace(model, outputs=classes)
         if self.loss is not None:
             return model, self.loss
-        if classes is None:
+        if not classes:
             return model, squared_error
         is_one_logit = classes == 2 and survey(model, x, None, None).outputs in ((), (1,))
         return model, binary_cross_entropy if is_one_logit else cross_entropy

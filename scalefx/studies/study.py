@@ -85,7 +85,7 @@ class Study(Presentable):
         """
         dataset, code = self._held or (None, Code(None, None, None))
         optimizers = None if optimizers is None else checked_optimizers(optimizers)
-        given = {"model": model, "loss": loss, "optimizers": optimizers}
+        given: dict[str, Any] = {"model": model, "loss": loss, "optimizers": optimizers}
         code = dataclasses.replace(code, **{k: v for k, v in given.items() if v is not None})
         dataset = dataset if data is None else self._same_data(data, target)
         lacking = ["data"] * (dataset is None)

@@ -36,7 +36,7 @@ def first_wave(request: Request) -> np.ndarray:
         if not _normalises(Keyed(request.optimizer), Keyed(arm.survey.params)):
             start = _BELOW_EDGE * least_squares_stable_rate(arm.x["train"])
         nearest = np.searchsorted(LATTICE, start * 10 ** (-0.5 / PER_DECADE))
-        lowest = min(nearest, len(LATTICE) - _FIRST_WAVE)
+        lowest = min(int(nearest), len(LATTICE) - _FIRST_WAVE)
         cells[lowest : lowest + _FIRST_WAVE] = True
     return wanted
 
