@@ -97,6 +97,43 @@ def scaler_cases(name: str, label: str, shape: tuple[int, int], seed: int) -> It
         )
 
 
+def stream_case(rows: int, width: int, seed: int) -> Case:
+    """Running moments over 20 batches inside `lax.scan`, beside Chan's update written plainly."""
+    scaler = sfx.standard()
+    x = functools.cache(
+        lambda: jnp.asarray(draw("standard", (20 * rows, width), "float32", seed)).reshape(
+            20, rows, -1
+        )
+    )
+
+    @jax.jit
+    def ours(batches):
+        def step(summary, batch):
+            return sfx.merge(summary, scaler.summarize(batch)), None
+
+        return scaler.finalize(
+            jax.lax.scan(step, scaler.summarize(batches[0, :0]), batches)[0]
+        ).scale
+
+    @jax.jit
+    def plain(batches):
+        def step(state, batch):
+            count, mean, squares = state
+            gap, share = batch.mean(0) - mean, rows / (count + rows)
+            squares += rows * batch.var(0) + gap**2 * count * share
+            return (count + rows, mean + gap * share, squares), None
+
+        (count, _, squares), _ = jax.lax.scan(step, (0.0, *jnp.zeros((2, width))), batches)
+        return jnp.sqrt(squares / count)
+
+    return Case(
+        f"standard stream of 20, jit, JAX {20 * rows:,} x {width:,}",
+        lambda: ours(x()),
+        {"jax.numpy": lambda: plain(x())},
+        agreement("standard"),
+    )
+
+
 def cases(rng: np.random.Generator) -> Iterator[Case]:
     for name in PLAIN:
         width = int(2 ** rng.uniform(1, 8))
@@ -106,3 +143,5 @@ def cases(rng: np.random.Generator) -> Iterator[Case]:
             if (name in SORTS and label in ("tall", "wide")) or (name, label) == ("whiten", "wide"):
                 continue
             yield from scaler_cases(name, label, shape, int(rng.integers(2**31)))
+    for rows, width in [(15, 5), (int(rng.integers(5000, 25_000)), 32)]:
+        yield stream_case(rows, width, int(rng.integers(2**31)))

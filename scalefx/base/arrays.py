@@ -1,12 +1,15 @@
 """What lets one formula serve NumPy on the host and JAX on a device."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 Array = Any  # a NumPy array, a JAX array or a tracer
+T = TypeVar("T")
 
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 
@@ -57,3 +60,22 @@ def power_of_two(x: Array) -> Array:
     x = constant(x)
     exponent = xp.minimum(xp.maximum(xp.frexp(x)[1], info.minexp + 1), info.maxexp - 3)
     return xp.ldexp((x != 0).astype(x.dtype), exponent)
+
+
+@functools.cache
+def resolution_of(dtype: np.dtype) -> float:
+    """The relative spacing of a type's values; 0 for exact types."""
+    if dtype.kind in "biu":
+        return 0.0
+    return 2.0**-7 if dtype.name == "bfloat16" else float(np.finfo(dtype).eps)
+
+
+def shortcut(quick: Callable[[Array], T], careful: Callable[[Array], T]) -> Callable[[Array], T]:
+    """`quick`, with the derivative of `careful`, which must compute the same.
+
+    A quick formula that checks itself may hold NaN, which would reach the gradient even when the
+    check fails and its result is not used.
+    """
+    function = jax.custom_jvp(quick)
+    function.defjvp(lambda primals, tangents: jax.jvp(careful, primals, tangents))
+    return function

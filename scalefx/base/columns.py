@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from scalefx.base.arrays import FLOAT32, FLOAT64, Array, float_type, is_wide_integer, namespace
+from scalefx.base.arrays import FLOAT32, FLOAT64, float_type, is_wide_integer, resolution_of
 from scalefx.base.checks import Name, listing
-from scalefx.base.precise import split_integers
+from scalefx.base.precise import rebase
 from scalefx.base.text import is_mostly_numbers, parse_number
 
 Kind = Literal["number", "boolean", "text", "time"]
@@ -161,31 +161,6 @@ class Column:
             f"Column {self.name!r} holds text ({faults}), not numbers. Encode it, as in "
             f"per_column({{{self.name!r}: one_hot()}}, default=standard()), or leave it out."
         )
-
-
-@functools.cache
-def resolution_of(dtype: np.dtype) -> float:
-    """The relative spacing of a type's values; 0 for exact types."""
-    if dtype.kind in "biu":
-        return 0.0
-    return 2.0**-7 if dtype.name == "bfloat16" else float(np.finfo(dtype).eps)
-
-
-def rebase(x: Array, present: Array | None = None) -> tuple[Array, Array]:
-    """Integers as floats relative to an origin for each column, which keeps their last digits.
-
-    The origin is zero unless the column lies far from zero.
-    """
-    xp, limits = namespace(x), np.iinfo(x.dtype)
-    dtype, where = float_type(x), True if present is None else present
-    low = xp.min(x, axis=0, initial=x.dtype.type(limits.max), where=where).astype(dtype)
-    high = xp.max(x, axis=0, initial=x.dtype.type(limits.min), where=where).astype(dtype)
-    nearest = xp.minimum(abs(low), abs(high))
-    origin = xp.where((nearest > 2**24) & (high >= low) & (high - low < nearest), low, 0)
-    if xp is np and not origin.any():
-        return x.astype(dtype), origin
-    head, tail = split_integers(x)
-    return (head - origin) + tail, origin
 
 
 def _seconds(times: np.ndarray) -> Numbers:

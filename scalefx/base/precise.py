@@ -72,3 +72,20 @@ def split_integers(x: Array) -> tuple[Array, Array]:
     dtype = float_type(x)
     tail = x & 2047  # what is left has at most 21 of 32 bits, or 53 of 64
     return (x - tail).astype(dtype), tail.astype(dtype)
+
+
+def rebase(x: Array, present: Array | None = None) -> tuple[Array, Array]:
+    """Integers as floats relative to an origin for each column, which keeps their last digits.
+
+    The origin is zero unless the column lies far from zero.
+    """
+    xp, limits = namespace(x), np.iinfo(x.dtype)
+    dtype, where = float_type(x), True if present is None else present
+    low = xp.min(x, axis=0, initial=x.dtype.type(limits.max), where=where).astype(dtype)
+    high = xp.max(x, axis=0, initial=x.dtype.type(limits.min), where=where).astype(dtype)
+    nearest = xp.minimum(abs(low), abs(high))
+    origin = xp.where((nearest > 2**24) & (high >= low) & (high - low < nearest), low, 0)
+    if xp is np and not origin.any():
+        return x.astype(dtype), origin
+    head, tail = split_integers(x)
+    return (head - origin) + tail, origin

@@ -12,10 +12,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from scalefx.base.arrays import FLOAT32, Array, float_type
+from scalefx.base.arrays import FLOAT32, Array, float_type, resolution_of
 from scalefx.base.blocks import is_column_major, transposed
 from scalefx.base.checks import Name, listing
-from scalefx.base.columns import Column, from_objects, resolution_of
+from scalefx.base.columns import Column, from_objects
 from scalefx.base.frames import frame_as_array, frame_columns, frame_labels, is_frame
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from scalefx.base.arrays import FLOAT32, FLOAT64, Array, namespace
+from scalefx.base.arrays import FLOAT32, FLOAT64, Array, namespace, shortcut
 from scalefx.base.blocks import reduce_columns
 from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record
@@ -125,7 +125,7 @@ def find_extremes(rows: "Rows") -> Extremes:
         low, high = reduce_columns(_low_and_high, (np.fmin, np.fmax), x, itemsize=x.itemsize)
         low, high = low.astype(FLOAT64), high.astype(FLOAT64)
     else:
-        low, high = _low_and_high_on_device(x)
+        low, high = shortcut(_low_and_high_on_device, _skipping_nan)(x)
     observed = xp.isfinite(low) & xp.isfinite(high)
     infinite = (low <= high) & ~observed
     low, high = xp.where(observed, low, 0), xp.where(observed, high, 0)
@@ -179,13 +179,9 @@ def _skipping_nan(x: Array) -> tuple[Array, Array]:
     return jnp.where(missing, jnp.inf, x).min(0), jnp.where(missing, -jnp.inf, x).max(0)
 
 
-@jax.custom_jvp
 def _low_and_high_on_device(x: Array) -> tuple[Array, Array]:
     # The sum finds NaN, which XLA's fast minimum may or may not pass on.
     return jax.lax.cond(jnp.isnan(x.sum(0)).any(), _skipping_nan, lambda x: (x.min(0), x.max(0)), x)
-
-
-_low_and_high_on_device.defjvp(lambda x, tangent: jax.jvp(_skipping_nan, x, tangent))
 
 
 def _low_and_high(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from scalefx.base.arrays import FLOAT64, Array, constant, divide, namespace, power_of_two
+from scalefx.base.arrays import FLOAT64, Array, constant, divide, namespace, power_of_two, shortcut
 from scalefx.base.blocks import reduce_columns
 from scalefx.base.precise import Precise, split_integers
 from scalefx.base.pytree import Tree, record
@@ -86,7 +86,6 @@ def _on_device(rows: Rows) -> tuple[Extremes, Moments]:
         rest = (x - rough).sum(0) / n
         return rough, rest, ((x - rough) ** 2).sum(0) / n - rest**2
 
-    @jax.custom_jvp
     def measure(x: Array) -> tuple[Extremes, Moments]:
         rough, rest, variance = sums(x)
 
@@ -102,9 +101,7 @@ def _on_device(rows: Rows) -> tuple[Extremes, Moments]:
     def careful(x: Array) -> tuple[Extremes, Moments]:
         return _carefully(dataclasses.replace(rows, offsets=x))
 
-    # The plain sums may hold NaN, which would reach the gradient from the branch not taken.
-    measure.defjvp(lambda primals, tangents: jax.jvp(careful, primals, tangents))
-    return measure(rows.offsets)
+    return shortcut(measure, careful)(rows.offsets)
 
 
 def _carefully(rows: Rows) -> tuple[Extremes, Moments]:

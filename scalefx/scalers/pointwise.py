@@ -2,9 +2,10 @@
 
 from typing import ClassVar
 
+import jax
 import numpy as np
 
-from scalefx.base.arrays import Array, float_type, namespace, power_of_two
+from scalefx.base.arrays import Array, float_type, namespace, power_of_two, shortcut
 from scalefx.base.checks import check_choice
 from scalefx.base.pytree import record, static
 from scalefx.scalers.affine import Summarizable
@@ -58,33 +59,40 @@ class Normed(Stats):
     finds_infinity: ClassVar[bool] = True
 
     def transform(self, x: Array, out: Array = None) -> Array:
-        xp, x = namespace(x), x.astype(float_type(x), copy=False)
-        rows, by_row = (
-            x.reshape(-1, self.layout.width),
-            (*self._leading(x), *[1] * len(self.layout.shape)),
-        )
-        if xp is np:
-            with np.errstate(over="ignore", under="ignore"):
-                length = self._length(rows)
-            info = np.finfo(x.dtype)
-            if ((length > info.tiny**0.25) & (length < info.max**0.25)).all():
-                return np.divide(x, length.reshape(by_row), out=out)
-            if np.isinf(x).any():
-                raise infinity_error(self.layout, self.layout.columns_of(np.isinf(x)))
-        # Dividing by the largest value first keeps the squares within range.
+        x = x.astype(float_type(x), copy=False)
+        if namespace(x) is not np:
+            return shortcut(self._on_device, self._carefully)(x)
+        with np.errstate(over="ignore", under="ignore"):
+            length, ordinary = self._plain_length(x)
+        if ordinary:
+            return np.divide(x, length, out=out)
+        if np.isinf(x).any():
+            raise infinity_error(self.layout, self.layout.columns_of(np.isinf(x)))
+        return np.positive(self._carefully(x), out=out)
+
+    def kernel(self, x: Array) -> Kernel:
+        return self.transform
+
+    def _on_device(self, x: Array) -> Array:
+        length, ordinary = self._plain_length(x)
+        return jax.lax.cond(ordinary, lambda x: x / length, self._carefully, x)
+
+    def _plain_length(self, x: Array) -> tuple[Array, Array]:
+        """Each row's norm by the plain formula, and whether that can be trusted."""
+        length, info = self._length(x.reshape(-1, self.layout.width)), np.finfo(x.dtype)
+        ordinary = ((length > info.tiny**0.25) & (length < info.max**0.25)).all()
+        axes = len(self.layout.shape)
+        return length.reshape(x.shape[: x.ndim - axes] + (1,) * axes), ordinary
+
+    def _carefully(self, x: Array) -> Array:
+        """Skips NaN, and divides by the largest value first to keep the squares within range."""
+        xp, rows = namespace(x), x.reshape(-1, self.layout.width)
         missing = xp.isnan(rows)
         rows = xp.where(missing, 0, rows)
         unit = power_of_two(abs(rows).max(1, keepdims=True))
         rows = rows / xp.where(unit > 0, unit, 1)
         length = self._length(xp.where(unit > 0, rows, 1))
-        rows = xp.where(missing, xp.nan, rows / length)
-        return rows.reshape(x.shape) if out is None else np.positive(rows.reshape(x.shape), out=out)
-
-    def kernel(self, x: Array) -> Kernel:
-        return self.transform
-
-    def _leading(self, x: Array) -> tuple[int, ...]:
-        return x.shape[: x.ndim - len(self.layout.shape)]
+        return xp.where(missing, xp.nan, rows / length).reshape(x.shape)
 
     def _length(self, rows: Array) -> Array:
         xp = namespace(rows)

@@ -10,11 +10,17 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from scalefx.base.arrays import FLOAT32, Array, float_type, is_wide_integer, namespace
+from scalefx.base.arrays import (
+    FLOAT32,
+    Array,
+    float_type,
+    is_wide_integer,
+    namespace,
+    resolution_of,
+)
 from scalefx.base.blocks import spans
 from scalefx.base.checks import check_weights
-from scalefx.base.columns import rebase, resolution_of
-from scalefx.base.precise import Precise
+from scalefx.base.precise import Precise, rebase
 from scalefx.base.tables import Matrix
 from scalefx.scalers.extremes import Extremes, find_extremes
 from scalefx.scalers.layout import Layout

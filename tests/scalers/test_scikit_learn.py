@@ -1,5 +1,6 @@
 """On ordinary data, each scaler agrees with its scikit-learn counterpart."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -68,6 +69,9 @@ def test_unit_norm(norm):
     for unit in (1, 1e-300, 1e300):
         z = sfx.apply(sfx.unit_norm(norm).fit(x), np.vstack([x, 0 * x[0]]) * unit)
         assert_allclose(z, expected)
+    for rows in (x, np.vstack([x * 1e30, 0 * x[0]]), np.vstack([x, [np.nan, 1, 2, 3]])):
+        stats = sfx.unit_norm(norm).fit(x)
+        assert_allclose(sfx.apply(stats, jnp.asarray(rows)), sfx.apply(stats, rows), 1e-5)
 
 
 @pytest.mark.parametrize("shape", [(500, 4), (6, 20)])
