@@ -79,7 +79,7 @@ def _dots(colour: str) -> canvas.Style:
 
 
 def _draw(ax: "Axes", row: float, result: Result, scale: Scale) -> None:
-    style, words = _VERDICTS[result.verdict], result.verdict
+    style, words = _VERDICTS[result.verdict], str(result.verdict)
     ends = np.clip(result.interval, scale.low, scale.high)
     has_interval = len(result.ratios) > 1
     if result.verdict != "reference":

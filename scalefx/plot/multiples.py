@@ -123,7 +123,7 @@ def _write_statuses(
     style: canvas.Style = {"fontsize": SMALL - 1, "color": canvas.MUTED, "in_layout": False}
     faults = failures(grid)[:, columns]
     for (row, x), loss in np.ndenumerate(ends.mean(axis=2)):
-        words = faults[row, x].replace("unrun", "not run")
+        words = str(faults[row, x]).replace("unrun", "not run")
         if np.isfinite(loss) and not scale.low <= loss <= scale.high:
             words = f"ends at {canvas.number(loss, 2)}\n{words}".strip()
         if words:
