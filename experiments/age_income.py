@@ -4,7 +4,8 @@ import numpy as np
 import optax
 
 import scalefx as sfx
-from experiments.common import as_params, load, print_device, print_grid, print_table
+from experiments.common import as_params, load, print_device, print_grid, print_table, save_figure
+from scalefx import plot
 
 EXAMPLE = load("age_income")
 X, Y = np.array(EXAMPLE["x"], np.float32), np.array(EXAMPLE["y"])
@@ -15,13 +16,11 @@ RATE, STEPS = 0.01, 300
 
 
 def trained(z, y):
-    return sfx.train(
-        MODEL, LOSS, (z, y), optimizer=optax.sgd(RATE), steps=STEPS, params=START
-    ).params
+    return sfx.train(MODEL, LOSS, (z, y), optimizer=optax.sgd(RATE), steps=STEPS, params=START)
 
 
-def score(params, z, y):
-    logits = MODEL.apply(params, z)
+def score(run, z, y):
+    logits = MODEL.apply(run.params, z)
     accuracy = np.mean((np.ravel(logits) > 0) == y)
     return {"loss": float(np.mean(LOSS(logits, y))), "accuracy": float(accuracy)}
 
@@ -86,12 +85,23 @@ def leakage_table(training_rows):
     return table
 
 
+def boundaries():
+    table = dict(zip(EXAMPLE["columns"], X.T, strict=True))
+    fitted = {name: scaler.fit(table) for name, scaler in SCALERS.items()}
+    runs = {name: (stats, trained(sfx.apply(stats, table), Y)) for name, stats in fitted.items()}
+    return plot.boundaries(MODEL, (table, Y), runs)
+
+
 def main():
     print_device()
     print_table(f"MLP 2-8-1 at rate {RATE}", {name: one_run(name) for name in SCALERS}, ".3f")
-    print_grid("At every rate", rate_sweep())
-    print_grid("Twelve unordered categories", encoding_sweep())
+    rates, encodings = rate_sweep(), encoding_sweep()
+    print_grid("At every rate", rates)
+    print_grid("Twelve unordered categories", encodings)
     print_table("Validation scores over 50 splits", leakage_table(240) | leakage_table(20), ".4f")
+    save_figure("age_income", boundaries())
+    save_figure("age_income_rates", rates.plot().figure)
+    save_figure("age_income_encodings", plot.loss_by_rate(encodings).figure)
 
 
 if __name__ == "__main__":

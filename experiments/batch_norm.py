@@ -1,7 +1,5 @@
 """Does batch norm make input scaling unnecessary? On the Wisconsin breast cancer measurements."""
 
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import optax
 from flax import linen as nn
@@ -9,6 +7,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
 import scalefx as sfx
+from experiments.common import print_device, print_table, save_figure
 from scalefx import plot
 
 PLACES = ("nowhere", "after the first layer", "on the inputs")
@@ -57,17 +56,21 @@ def sweep(place, optimizer, learning_rates="auto", seeds=5):
 
 
 def main():
-    figure = plt.figure(figsize=(13, 8.5), layout="constrained")
+    print_device()
+    figure = plt.figure(figsize=(12, 8), layout="constrained")
     panels = figure.subplots(len(PLACES), len(OPTIMIZERS))
+    table = {}
     for column, (name, optimizer) in zip(panels.T, OPTIMIZERS.items(), strict=True):
         for ax, place in zip(column, PLACES, strict=True):
-            grid = sweep(place, optimizer)
-            title = f"{name}, batch norm {place}"
-            print(title, *(grid.best(scaler) for scaler in grid.scalers), sep="\n  ")
+            grid, title = sweep(place, optimizer), f"{name}, batch norm {place}"
+            table[title] = {
+                f"{scaler} {measure}": getattr(grid.best(scaler), measure)
+                for measure in ("loss", "accuracy")
+                for scaler in grid.scalers
+            }
             plot.loss_by_rate(grid, ax=ax).set_title(title, loc="left")
-    print(f"device: {grid.device}")
-    Path("figures").mkdir(exist_ok=True)
-    figure.savefig("figures/batch_norm.png", dpi=150)
+    print_table("Validation scores at the best rate, mean of 5 seeds", table, ".3f")
+    save_figure("batch_norm", figure)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import numpy as np
 
 import scalefx as sfx
-from experiments.common import load, print_device, print_table
+from experiments.common import load, print_device, print_table, save_figure
+from scalefx import plot
 
 EXAMPLE = load("factory_parts")
 SCALERS = {"raw": sfx.identity(), "center": sfx.center()}
@@ -37,6 +38,17 @@ def centered_heights():
     return 100 * sfx.apply(sfx.center().fit(HEIGHTS), HEIGHTS)
 
 
+def boundaries():
+    """Where each perceptron stands when the budget runs out."""
+    x, y = rows("raw")
+    table = {"width, mm": x[:, 0], "weight, g": x[:, 1]}
+    runs = {
+        f"{name}, within {BUDGET} passes": (scaler.fit(table), one_run(name, BUDGET))
+        for name, scaler in SCALERS.items()
+    }
+    return plot.boundaries(sfx.linear(), (table, y), runs)
+
+
 def main():
     print_device()
     table = {}
@@ -51,6 +63,7 @@ def main():
         "Centring keeps the 14 cm between two heights",
         {f"{raw:,.2f} m": {"centred, cm": centered} for raw, centered in heights},
     )
+    save_figure("factory_parts", boundaries())
 
 
 if __name__ == "__main__":

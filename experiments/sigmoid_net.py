@@ -5,7 +5,8 @@ import numpy as np
 import optax
 
 import scalefx as sfx
-from experiments.common import as_params, load, print_device, print_grid, print_table
+from experiments.common import as_params, load, print_device, print_grid, print_table, save_figure
+from scalefx import plot
 
 EXAMPLE = load("sigmoid_net")
 SCALERS = {"raw": sfx.identity(), "standard": sfx.standard()}
@@ -70,7 +71,9 @@ def main():
             table[scaler] = {f"epoch {epoch}": losses[epoch] for epoch in range(0, EPOCHS, 200)}
             table[scaler]["saturated at start"] = f"{saturated_share(name, scaler):.0%}"
         print_table(f"{name}: summed loss at rate 0.1", table, ".4f")
-        print_grid(f"{name}: mean loss at every rate", rate_sweep(name))
+        grid = rate_sweep(name)
+        print_grid(f"{name}: mean loss at every rate", grid)
+        save_figure(f"sigmoid_net_{name}", plot.loss_by_rate(grid).figure)
 
 
 if __name__ == "__main__":

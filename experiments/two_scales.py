@@ -4,7 +4,8 @@ import numpy as np
 import optax
 
 import scalefx as sfx
-from experiments.common import as_params, load, print_device, print_grid, print_table
+from experiments.common import as_params, load, print_device, print_grid, print_table, save_figure
+from scalefx import plot
 
 EXAMPLE = load("two_scales_regression")
 X, Y = np.array(EXAMPLE["x"], np.float32), np.array(EXAMPLE["y"], np.float32)
@@ -68,12 +69,15 @@ def main():
             "last loss": one_run(scaler).losses[-1],
         }
     print_table(f"{STEPS} steps of gradient descent", table)
-    print_grid("At every rate", rate_sweep())
+    grid = rate_sweep()
+    print_grid("At every rate", grid)
     z = standardized_column()
     print(f"\n(10, 20, 30, 40) becomes {z.round(4).tolist()}: mean {z.mean():g}, std {z.std():g}")
     print_table(
         "Control: the ratio of the scales", {ratio: control(ratio) for ratio in RATIOS}, ".4g"
     )
+    save_figure("two_scales", plot.descent((X, Y), scalers=SCALERS, steps=STEPS))
+    save_figure("two_scales_rates", grid.plot().figure)
 
 
 if __name__ == "__main__":

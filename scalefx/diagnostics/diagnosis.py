@@ -9,12 +9,13 @@ import numpy as np
 
 from scalefx import scalers
 from scalefx.base.checks import Name
+from scalefx.base.presenting import Presentable, Table
 from scalefx.base.tables import Matrix, read_columns, read_matrix
 from scalefx.diagnostics.advice import Advice, advise, column_flags
 from scalefx.diagnostics.columns import measure_columns
 from scalefx.diagnostics.first_layer import FirstStep, first_step
 from scalefx.diagnostics.margin import largest_margin
-from scalefx.diagnostics.report import report
+from scalefx.diagnostics.report import report, summary
 from scalefx.diagnostics.spectrum import spectrum
 from scalefx.losses import Loss, squared_error
 from scalefx.models import Dense, ModelLike, Params
@@ -23,7 +24,7 @@ from scalefx.scalers.rows import make_rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Presentable):
     """What `diagnose` found; print it for a report. Arrays have one value for each column."""
 
     rows: int
@@ -84,6 +85,9 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         return report(self)
+
+    def _summary(self) -> Table:
+        return summary(self)
 
 
 def _read_rows(x: Any) -> Matrix:

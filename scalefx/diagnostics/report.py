@@ -1,10 +1,12 @@
-"""A diagnosis as text."""
+"""A diagnosis as text and as a table."""
 
 import math
 import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from scalefx.base.presenting import Table
 
 if TYPE_CHECKING:
     from scalefx.diagnostics.diagnosis import Diagnosis
@@ -80,6 +82,17 @@ def findings(diagnosis: "Diagnosis") -> dict[str, str]:
     return found
 
 
+def summary(diagnosis: "Diagnosis") -> Table:
+    """The column table, with the findings as its notes."""
+    header, *rows = column_table(diagnosis)
+    notes = [f"{topic.capitalize()}: {text}" for topic, text in findings(diagnosis).items()]
+    return Table(_size(diagnosis), header, rows, notes)
+
+
+def _size(diagnosis: "Diagnosis") -> str:
+    return f"{_several(diagnosis.rows, 'row')} x {_several(len(diagnosis.std), 'column')}"
+
+
 def _conditioning(d: "Diagnosis") -> str:
     text = f"{d.effective_condition_number:.4g}"
     if d.rank <= len(d.std):
@@ -111,7 +124,7 @@ def report(diagnosis: "Diagnosis") -> str:
     """The column table and the findings, within 100 characters a line."""
     table = [[_fitted(name), *cells] for name, *cells in column_table(diagnosis)]
     widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-    lines = [f"{_several(diagnosis.rows, 'row')} x {_several(len(diagnosis.std), 'column')}", ""]
+    lines = [_size(diagnosis), ""]
     for name, *figures, problems in table:
         cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), ""]
         lines.append(_hanging("  ".join(cells), problems))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scalefx.plot import canvas
-from scalefx.plot.planes import feature_names, two_features
+from scalefx.plot.planes import feature_names, tick, two_features
 from scalefx.scalers import Scaler, identity, standard
 from scalefx.sweeps.request import checked_scalers
 from scalefx.training import inputs
@@ -120,4 +120,4 @@ def _draw(ax: "Axes", bowl: _Bowl, offsets: np.ndarray) -> None:
     ax.plot(*path[0], **_START)
     limits = middle[:, None] + [-reach, reach]
     ax.set(xlim=limits[0], ylim=limits[1], aspect="equal")
-    ax.locator_params(nbins=5)
+    tick(ax)

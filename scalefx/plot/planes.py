@@ -1,6 +1,6 @@
 """Rows of two features, as the figures in the plane need them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from scalefx.base.tables import column_names, is_table
 from scalefx.plot import canvas
 from scalefx.scalers import Stats, apply
 from scalefx.training import inputs
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def two_features(name: str, stats: Stats, x: Any) -> np.ndarray:
@@ -18,6 +21,12 @@ def two_features(name: str, stats: Stats, x: Any) -> np.ndarray:
         raise ValueError(f"{subject} has shape {z.shape}; this figure needs exactly two columns.")
     inputs.as_finite_floats(subject, z)
     return z
+
+
+def tick(ax: "Axes") -> None:
+    """Few ticks. Those on the left are written in full, as a multiplier would hit the title."""
+    ax.locator_params(nbins=5)
+    ax.yaxis.set_major_formatter(lambda value, _: canvas.number(value, 12).replace("-", "\u2212"))
 
 
 def feature_names(x: Any) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from scalefx.base.checks import listing
 from scalefx.models import ModelLike, StatefulModel
 from scalefx.plot import canvas
-from scalefx.plot.planes import feature_names, two_features
+from scalefx.plot.planes import feature_names, tick, two_features
 from scalefx.scalers import Stats
 from scalefx.training import inputs
 from scalefx.training.loop import State, forward, matmul_precision
@@ -60,7 +60,7 @@ def boundaries(
             )
         entries = _scatter(ax, z[drawn], y.ravel()[drawn], classes)
         ax.set(xlim=sides[0, [0, -1]], ylim=sides[1, [0, -1]])
-        ax.locator_params(nbins=5)
+        tick(ax)
         canvas.label(ax, f"{title}\n{outcome}", *feature_names(x))
     entries["decision boundary"] = canvas.key(color=canvas.INK, linewidth=1.2)
     canvas.legend(

@@ -62,8 +62,8 @@ def best_table(grid: "Grid") -> Table:
 
 def conditions(grid: "Grid") -> str:
     """How long the runs trained, on what batches, and how many seeds are averaged."""
-    batch = f"of {grid.batch_size:,} rows" if grid.batch_size else "on the full batch"
-    return f"after {grid.steps:,} step{'s' * (grid.steps != 1)} {batch}, {seeds_averaged(grid)}"
+    batch = f"of {_several(grid.batch_size, 'row')}" if grid.batch_size else "on the full batch"
+    return f"after {_several(grid.steps, 'step')} {batch}, {seeds_averaged(grid)}"
 
 
 def seeds_averaged(grid: "Grid") -> str:
@@ -96,6 +96,10 @@ def failures(grid: "Grid") -> np.ndarray:
         shares = counts[counts > 0].tolist()
         texts[counts > 0] = [kind if n == seeds else f"{n}/{seeds} {kind}" for n in shares]
     return texts
+
+
+def _several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _cell(loss: float, failure: str) -> str:

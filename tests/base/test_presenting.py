@@ -9,6 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+import scalefx as sfx
 from scalefx.base.presenting import Presentable, Table
 
 NAMES = ["[x]", "*y*", "<script>", "$x_1$", "50%", "a|b", "\\bad{", "a&b#c", "x--y", "é", "1e-3"]
@@ -66,3 +67,10 @@ def test_latex_compiles_to_the_same_names(tmp_path):
     text = subprocess.check_output(["pdftotext", "t.pdf", "-"], cwd=tmp_path, encoding="utf-8")
     # TeX's default fonts build underscores and accents from parts, which are not read back.
     assert set(NAMES) - {"$x_1$", "é"} <= set(text.split())
+
+
+def test_a_diagnosis_shows_its_columns_and_findings():
+    found = sfx.diagnose({"<b>": [1.0, 3.0], "a|b": [5.0, 5.0]})
+    words = words_in(found._repr_html_())
+    assert words[words.index("<b>") :][:3] == ["<b>", "2", "1"] and "constant" in words
+    assert "Rank: 2 of 3, bias included" in words and "| a\\|b " in found.to_markdown()

@@ -62,6 +62,13 @@ def test_boundaries_of_several_classes_and_a_stateful_model(legible):
     assert {"a accuracy 1.000", "class 2"} <= set(legible(figure))
 
 
+@pytest.mark.parametrize("x", [X * 1e6, X * 1e-9, X + 1.7e9])
+def test_extreme_units_are_legible(x, legible):
+    legible(plot.descent((x, Y)))
+    trained = dict.fromkeys("ab", (RAW, run_of([[1], [1]], [0])))
+    legible(plot.boundaries(sfx.linear(), (x, Y > 7), trained))
+
+
 def test_twelve_panels_are_legible(names, legible):
     figure = plot.descent((X, Y), scalers=dict.fromkeys(names, sfx.standard()))
     assert sum("at rate" in text for text in legible(figure)) == 12
