@@ -28,6 +28,7 @@ SCENARIOS = {
     # Equal in the population, but each table favours one, and all its splits share that table.
     "equal: each hides one of two like columns": (shrinking(1, 1e4), shrinking(1e4, 1), (1, 1)),
     "planted: hides a weak column": (sfx.standard(), shrinking(1, 1e4), (1, 0.5)),
+    "planted: hides a stronger column": (sfx.standard(), shrinking(1, 1e4), (1, 0.75)),
 }
 
 

@@ -226,4 +226,4 @@ def _constant_metric(dataset: Dataset, split: Split) -> float:
     train, _, test = (dataset.target.values[side] for side in split.sides)
     if dataset.target.classes:
         return float(np.mean(test == np.bincount(train).argmax()))
-    return float(np.sqrt(np.square(test - train.mean()).mean()))
+    return float(np.hypot.reduce(test - train.mean(), initial=0) / np.sqrt(len(test)))

@@ -1,12 +1,13 @@
 """Turns a split's raw rows into a model's inputs, by what its training rows alone show."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 
 from scalefx.base.pytree import record, static
-from scalefx.base.tables import Matrix
+from scalefx.base.tables import Matrix, as_array, is_table
 from scalefx.scalers import Scaler, Stats, apply, impute, one_hot, standard
 from scalefx.studies.dataset import Dataset, as_table
 from scalefx.studies.splits import Split
@@ -20,7 +21,8 @@ class Preparation(Stats):
     filling: Stats
     scaling: Stats
     encoding: Stats | None
-    row_shape: tuple[int, ...] | None = static(default=None)
+    row_shape: tuple[int, ...] | None = static()
+    columns: int = static()  # in the study's table, used or not
 
     @property
     def output_names(self) -> tuple[Any, ...]:
@@ -30,10 +32,21 @@ class Preparation(Stats):
         return "\n\n".join(map(repr, filter(None, (self.filling, self.scaling, self.encoding))))
 
     def apply_to(self, x: Any) -> np.ndarray:
-        table = as_table(x)[0]
+        table = x if is_table(x) else as_table(self._as_rows(as_array(x)))[0]
         numbers = _shaped(self.filling.pass_on(table), self.row_shape)
         indicators = None if self.encoding is None else apply(self.encoding, table)
         return _joined(apply(self.scaling, numbers), indicators)
+
+    def _as_rows(self, x: np.ndarray) -> np.ndarray:
+        """An array's columns have no names to check, so its shape must do."""
+        is_one_row = x.ndim == len(self.row_shape or [0]) and self.columns > 1
+        rows = x[None] if is_one_row else x
+        if math.prod(rows.shape[1:]) > self.columns or self.row_shape not in (None, rows.shape[1:]):
+            raise ValueError(
+                f"Expected rows of shape {self.row_shape or (self.columns,)}, as in the study; "
+                f"got an array of shape {x.shape}."
+            )
+        return rows
 
 
 class Prepared:
@@ -51,7 +64,7 @@ class Prepared:
             names = list(dataset.numbers)
             numbers = numbers.take(seen.tolist(), tuple(names[index] for index in seen))
         self._filling = impute().fit(_at(numbers, self._trained))
-        self._row_shape = dataset.row_shape
+        self._form = dataset.row_shape, len(dataset.readings)
         self._numbers = _shaped(self._filling.pass_on(numbers), dataset.row_shape)
 
         columns = {name: column.take(split.train) for name, column in dataset.categories.items()}
@@ -76,7 +89,7 @@ class Prepared:
         except ValueError as error:
             raise ValueError(f"Scaler {name!r} cannot scale the numbers. {error}") from error
         scaled = as_features(f"The output of scaler {name!r}", scaled, scaling.output_names)
-        preparation = Preparation(self._filling, scaling, self._encoding, self._row_shape)
+        preparation = Preparation(self._filling, scaling, self._encoding, *self._form)
         return preparation, _joined(scaled, self._indicators)
 
 

@@ -50,7 +50,7 @@ def random_splits(units: np.ndarray, strata: np.ndarray, count: int, seed: int) 
         if not all(map(len, splits[-1].sides)):
             raise ValueError(
                 f"Cannot fill training, validation and test sets from {len(units):,} rows: once "
-                f"identical rows and groups are kept together they form {units.max() + 1:,} sets. "
+                f"identical rows and groups are kept together they count as {units.max() + 1:,}. "
                 "Pass more rows or groups, or your own splits=."
             )
     return splits

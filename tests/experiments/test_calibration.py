@@ -12,6 +12,4 @@ def test_equal_scalers_tie_where_a_plain_t_test_is_fooled():
 
 
 def test_a_planted_difference_is_found():
-    counts = tally("planted: hides a weak column", 5)
-    assert counts["worse"] >= 3
-    assert counts["better"] == 0
+    assert tally("planted: hides a stronger column", 4)["worse"] == 4

@@ -103,7 +103,11 @@ def test_images_with_text_labels_and_a_scaler_for_each_channel():
     )
     assert (study.classes, study.baseline_metric) == (("blue", "green", "red"), 1 / 3)
     assert study.results["adam"]["channel"].test_metric == 1
-    assert study.rerun().predict(x).tolist() == y.tolist()
+    run = study.rerun()
+    assert run.predict(x).tolist() == y.tolist()
+    assert run.predict(x[1]).tolist() == ["green"]
+    with pytest.raises(ValueError, match=r"rows of shape \(2, 2, 3\)"):
+        run.predict(x.transpose(0, 3, 1, 2))
 
 
 def test_a_loaded_study_needs_its_data_and_custom_code_again(houses, tmp_path):

@@ -49,7 +49,7 @@ def test_a_few_uneven_groups_all_take_turns():
 
 
 def test_two_groups_cannot_fill_three_sides():
-    with pytest.raises(ValueError, match="form 2 sets"):
+    with pytest.raises(ValueError, match="count as 2"):
         random_splits(np.arange(50) % 2, np.zeros(50, int), 1, 0)
 
 
