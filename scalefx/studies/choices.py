@@ -64,14 +64,17 @@ def choose(
 
 
 def _cautious(grid: Grid, row: int, candidates: np.ndarray, rows: int) -> int:
-    """The lowest rate that is about as good as any, among those that never blew up on the way.
+    """The lowest rate that is about as good as any, short of the first that blew up.
 
     Where classes separate, a wild rate can get every validation row right by luck, with a loss
     of zero, and then be just as sure of a wrong answer.
     """
     curves, constant = grid.curves[row, :, 0], grid.baseline_loss
-    calm = candidates & (curves.max(axis=1) <= _SPIKE * np.maximum(curves[:, 0], constant))
-    losses = np.where(calm if calm.any() else candidates, curves[:, -1], np.inf)
+    steady = curves.max(axis=1) <= _SPIKE * np.maximum(curves[:, 0], constant)
+    if (calm := candidates & steady).any():
+        blown_up = ~steady & np.logical_or.accumulate(calm)
+        candidates = calm & ~np.logical_or.accumulate(blown_up)
+    losses = np.where(candidates, curves[:, -1], np.inf)
     return int(np.argmax(losses <= losses.min() + _ROWS_OF_SLACK * constant / rows))
 
 

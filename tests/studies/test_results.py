@@ -99,7 +99,7 @@ def test_separable_classes_take_the_cautious_rate_and_tiny_losses_tie():
     assert (a.test_loss, b.ratio, b.verdict) == (1e-3, 1, "tie")
 
 
-def test_a_classifier_that_blew_up_on_the_way_to_zero_is_passed_over():
-    grid = grid_of({"a": [0.3, 0.2, 0.0]}, [[0.3, 0.25, 5000]])
+def test_a_classifier_stops_short_of_the_first_rate_that_blew_up_on_the_way():
+    grid = grid_of({"a": [0.3, 0.2, 0.0, 0.0]}, [[0.3, 0.25, 5000, 9000]])
     grid.valid_curves[0, 2, 0, 1] = 1e4
     assert judged(grid, units=None)["a"].test_loss == 0.25
