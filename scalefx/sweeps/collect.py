@@ -33,9 +33,9 @@ def collect(
             first_loss = curves[..., 0]
         if split in request.watched:
             fields[f"{split}_curves"] = curves
-        if request.task == "regression":
-            fields[f"{split}_rmse"] = np.sqrt(metric)
-        elif request.task != "other":
+        if request.task == "regression" or request.loss in SQUARED:
+            fields[f"{split}_rmse"] = np.sqrt(metric if request.task == "regression" else loss)
+        if request.task not in ("regression", "other"):
             fields[f"{split}_accuracy"] = np.where(np.isfinite(loss), metric, np.nan)
     status = _status(first_loss, fields["train_loss"], fields.get("valid_loss"), baselines["train"])
     return Grid(

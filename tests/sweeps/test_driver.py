@@ -71,7 +71,7 @@ def test_any_cell_matches_train_with_its_seed():
             **options,
         )
         with jax.default_matmul_precision("highest"):
-            outputs = model.apply(run.params, z)
+            outputs = np.asarray(model.apply(run.params, z))
         losses, cell = np.asarray(sfx.cross_entropy(outputs, LABELS)), (scaler, 1, seed)
         assert grid.train_loss[cell] == pytest.approx(losses[:50].mean(), rel=1e-5)
         assert grid.test_loss[cell] == pytest.approx(losses[100:140].mean(), rel=1e-5)
@@ -177,7 +177,7 @@ def with_value(array, index, value):
         ({"valid": (X[:5, :2], SIGNAL[:5])}, "x in valid.*3 columns, got 2"),
         ({"valid": (X[:5], X[:5])}, "y in valid has shape"),
         ({"x": with_value(X, (3, 1), np.nan)}, "x in data.*'raw'.*NaN in column 1.*impute"),
-        ({"x": with_value(X, (60, 2), np.inf)}, "x in valid.*infinity in column 2"),
+        ({"x": with_value(X, (60, 2), np.inf)}, "x in valid.*infinity.* in column 2"),
         ({"y": with_value(SIGNAL, 4, np.nan)}, "y in data has NaN.*row 4"),
         ({"y": LABELS, "loss": sfx.binary_cross_entropy}, "labels 2, outside"),
         ({"y": LABELS - 1, "loss": sfx.cross_entropy, "model": sfx.linear(3)}, "labels -1"),

@@ -41,7 +41,7 @@ def test_statuses_and_steps_on_a_parabola():
     assert (grid.baseline_loss, grid.best().learning_rate, grid.best().note) == (1, 0.1, "")
     needed = math.ceil(math.log(0.01 / 4) / math.log(0.8**2))
     assert grid.steps_to(0.01).ravel().tolist() == [math.inf, math.inf, needed, math.inf, math.inf]
-    assert grid.valid_loss is None and grid.accuracy is None
+    assert grid.valid_loss is None and grid.accuracy[0, 2, 0] == 1
     assert str(grid).startswith("Final training loss")
 
 
