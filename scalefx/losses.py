@@ -33,8 +33,10 @@ def cross_entropy(outputs: jax.Array, targets: jax.Array) -> jax.Array:
             f"cross_entropy takes one integer label for each row of logits, got outputs of shape "
             f"{outputs.shape} and targets of shape {targets.shape}; argmax undoes one-hot labels."
         )
-    is_label = targets.reshape(*outputs.shape[:-1], 1) == jnp.arange(outputs.shape[-1])
-    return _softmax_loss(outputs, is_label)
+    # Sums over a few classes vectorise along the rows if the classes come first.
+    logits = jnp.moveaxis(outputs, -1, 0)
+    classes = jax.lax.broadcasted_iota(jnp.int32, logits.shape, 0)
+    return _softmax_loss(logits, classes == targets.reshape(logits.shape[1:]))
 
 
 def row_losses(loss: Loss, outputs: jax.Array, targets: jax.Array) -> jax.Array:
@@ -93,8 +95,8 @@ def _logistic_loss_jvp(
 
 @jax.custom_jvp
 def _softmax_loss(logits: jax.Array, is_label: jax.Array) -> jax.Array:
-    losses = jnp.where(is_label, -jax.nn.log_softmax(logits), 0).sum(axis=-1)
-    return jnp.where(is_label.any(axis=-1), losses, jnp.nan)
+    losses = jnp.where(is_label, -jax.nn.log_softmax(logits, axis=0), 0).sum(axis=0)
+    return jnp.where(is_label.any(axis=0), losses, jnp.nan)
 
 
 @_softmax_loss.defjvp
@@ -102,5 +104,5 @@ def _softmax_loss_jvp(
     primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
     logits, is_label = primals
-    slope = jax.nn.softmax(logits) - is_label
-    return _softmax_loss(logits, is_label), (slope * tangents[0]).sum(axis=-1)
+    slope = jax.nn.softmax(logits, axis=0) - is_label
+    return _softmax_loss(logits, is_label), (slope * tangents[0]).sum(axis=0)

@@ -15,6 +15,11 @@ __all__ = ["Model", "StatefulModel", "linear", "mlp"]
 Params = Any
 Layers = list[dict[str, jax.Array]]
 
+_ELEMENTWISE = (
+    *(jax.nn.relu, jax.nn.relu6, jax.nn.leaky_relu, jax.nn.elu, jax.nn.selu, jax.nn.gelu),
+    *(jax.nn.silu, jax.nn.mish, jax.nn.softplus, jax.nn.sigmoid, jnp.tanh, jnp.sin),
+)
+
 
 class ModelLike(Protocol):
     """Anything with `init` and `apply`, such as a Flax linen module."""
@@ -84,10 +89,18 @@ class Dense:
                 f"params expect {len(params[0]['w'])} columns but x has {len(h)}; "
                 "pass rows of the width that the params were made for."
             )
+        if len(params) == 1:
+            # As one more column, the bias needs no pass of its own over the outputs.
+            with_ones = jnp.pad(h.T, ((0, 0), (0, 1)), constant_values=1).T
+            return (jnp.vstack([params[0]["w"], params[0]["b"]]).T @ with_ones).T
         for depth, layer in enumerate(params):
-            h = self.activation(h.T).T if depth else h
+            h = self._activate(h) if depth else h
             h = layer["w"].T @ h + layer["b"][:, None]
         return h.T
+
+    def _activate(self, h: jax.Array) -> jax.Array:
+        # XLA does not cancel the two transposes, which cost a third of a step.
+        return self.activation(h) if self.activation in _ELEMENTWISE else self.activation(h.T).T
 
 
 def linear(outputs: int = 1) -> Dense:

@@ -1,6 +1,7 @@
 """Trains one job, a short span of steps at a time, and retires its runs as they turn to NaN."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -29,8 +30,8 @@ class Training:
         self._live = np.ones(len(job.runs), bool)
         self._tiles = self._packed(np.arange(len(job.runs)))
         self._states = [self._start(tile) for tile in self._tiles]
-        first_look = max(8, int(request.steps * _FIRST_LOOK))
-        self._pace = min(first_look, first_pace(job.family.step_seconds))
+        first_look = max(32, int(request.steps * _FIRST_LOOK))
+        self._pace = min(first_look, first_pace(len(self._tiles) * job.family.step_seconds))
         self.step = 0
         self.scores = request.blank_scores(len(job.runs))
 
@@ -38,27 +39,27 @@ class Training:
     def unfinished(self) -> bool:
         return self.step < self._request.steps and bool(self._live.any())
 
-    def advance(self, interrupted: Any) -> None:
-        """Takes every tile through the next span, unless the event `interrupted` is set."""
+    def advance(self) -> None:
+        """Takes every tile through the next span of steps."""
         if self.step == 0 and "train" in self._program.score:
             self._score_start()
         span, checkpoints = self._next_span()
-        end = int(span.stops[span.count])
-        watched = [self._splits.index(split) for split in self._request.watched]
-        orders: dict[tuple[int | None, ...], np.ndarray] = {}
-        started = time.perf_counter()
-        for index, tile in enumerate(self._tiles):
-            if interrupted.is_set():
-                raise InterruptedError
-            group = self._tile_sources(tile), self._order(tile, end, orders)
-            self._states[index], scores, dead = self._program.advance(
-                self._states[index], group, (self._placed, span)
-            )
+        end, live = int(span.stops[span.count]), self._live.sum()
+        started, shared = time.perf_counter(), (self._placed, span)
+        # All are dispatched before any is read, so that no core waits for Python.
+        results = [
+            self._program.advance(state, (self._tile_sources(tile), order), shared)
+            for tile, state, order in zip(self._tiles, self._states, self._orders(end), strict=True)
+        ]
+        self._states = [state for state, _, _ in results]
+        for tile, (_, scores, dead) in zip(self._tiles, results, strict=True):
             scored = np.asarray(scores)[:, : span.scored]
-            for position, split in enumerate(watched):
-                self.scores[tile, split, checkpoints] = scored[:, :, position]
+            for position, split in enumerate(self._request.watched):
+                self.scores[tile, self._splits.index(split), checkpoints] = scored[:, :, position]
             self._live[tile] = ~np.asarray(dead)
-        self._pace = paced(end - self.step, (time.perf_counter() - started) / len(self._tiles))
+        self._pace = paced(end - self.step, time.perf_counter() - started)
+        if self._live.sum() < live:  # where some have died, more soon will
+            self._pace = min(self._pace, 2 * end)
         self.step = end
         if self.unfinished:
             self._retire()
@@ -101,24 +102,26 @@ class Training:
         padded[: len(stops)] = stops
         return Span(padded, np.int32(len(stops) - 1), np.int32(last - first)), slice(first, last)
 
-    def _order(self, tile: np.ndarray, end: int, known: dict[Any, np.ndarray]) -> np.ndarray | None:
-        """The rows that each group of a tile trains on, from now until step `end`."""
+    def _orders(self, end: int) -> Iterator[np.ndarray | None]:
+        """For each tile, the rows that its groups train on from now until step `end`."""
         request, spec = self._request, self._program.spec
-        if request.batch_size is None:
-            return None
-        seeds = request.seeds[self._job.runs[tile[:: self._tile.lanes], SEED]].tolist()
-        seeds = tuple(seeds if request.shuffle else [None] * len(seeds))
-        if seeds not in known:
-            known.clear()  # tiles with the same seeds are neighbours
-            known[seeds] = np.zeros((len(seeds), spec.most_steps, request.batch_size), np.int32)
-            for table, seed in zip(known[seeds], seeds, strict=True):
-                if seed not in self._batches:
-                    self._batches[seed] = Batches(len(request.y["train"]), table.shape[1], seed)
-                self._batches[seed].fill(table, self.step, end)
-        return known[seeds]
+        order, filled_for = None, None
+        for tile in self._tiles:
+            seeds = request.seeds[self._job.runs[tile[:: self._tile.lanes], SEED]].tolist()
+            seeds = seeds if request.shuffle else [None] * len(seeds)
+            if spec.batch_size and seeds != filled_for:
+                filled_for = seeds
+                order = np.zeros((len(seeds), spec.most_steps, spec.batch_size), np.int32)
+                for table, seed in zip(order, seeds, strict=True):
+                    if seed not in self._batches:
+                        self._batches[seed] = Batches(
+                            len(request.y["train"]), spec.batch_size, seed
+                        )
+                    self._batches[seed].fill(table, self.step, end)
+            yield order
 
-    def _score(self, split: str, tile: np.ndarray, state: Any) -> np.ndarray:
-        return np.asarray(self._program.score[split](state, self._tile_sources(tile), self._placed))
+    def _score(self, split: str, tile: np.ndarray, state: Any) -> jax.Array:
+        return self._program.score[split](state, self._tile_sources(tile), self._placed)
 
     def _score_start(self) -> None:
         """Runs that differ only in their rate start alike, so one of each is scored."""
@@ -131,9 +134,14 @@ class Training:
         starts[:] = starts[distinct[twin]]
 
     def _score_end(self) -> None:
-        for tile, state in zip(self._tiles, self._states, strict=True):
-            for split in self._program.score if self._live[tile].any() else ():
-                self.scores[tile, self._splits.index(split), -1] = self._score(split, tile, state)
+        results = [
+            (tile, split, self._score(split, tile, state))
+            for tile, state in zip(self._tiles, self._states, strict=True)
+            for split in self._program.score
+            if self._live[tile].any()
+        ]
+        for tile, split, scores in results:
+            self.scores[tile, self._splits.index(split), -1] = scores
         self.scores[~self._live, :, -1] = np.nan
 
     def _retire(self) -> None:

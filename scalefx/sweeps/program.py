@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -11,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from scalefx.models import Dense
 from scalefx.sweeps.scoring import Rows, score
 from scalefx.sweeps.tiles import Tile
 from scalefx.training.keyed import Keyed
-from scalefx.training.loop import Batch, Learner, State, transposed
+from scalefx.training.loop import Batch, Learner, State, flip_first_layer
 from scalefx.training.survey import Shape
 from scalefx.training.targets import Task
 
@@ -52,6 +54,10 @@ class Spec:
     settings: tuple[Any, ...]  # JAX's own, which tracing reads
 
     @property
+    def features(self) -> int:
+        return math.prod(self.placed.value.rows["train"].x.shape[2:])
+
+    @property
     def most_steps(self) -> int:
         """The steps in one call, for which the batch order is sent ahead."""
         rows = 2**17 if self.stride == 1 else 2**24
@@ -77,7 +83,7 @@ class _StoredKey:
     impl: Any
 
 
-def _stored(state: State) -> Any:
+def _stored(state: State, spec: Spec) -> Any:
     """The state as plain arrays in the loop's layout, which NumPy can regroup and save."""
 
     def plain(leaf: jax.Array) -> Any:
@@ -85,15 +91,16 @@ def _stored(state: State) -> Any:
             return _StoredKey(jax.random.key_data(leaf), jax.random.key_impl(leaf))
         return leaf
 
-    return jax.tree.map(plain, transposed(state))
+    return jax.tree.map(plain, flip_first_layer(state, spec.features))
 
 
-def _restored(stored: Any) -> State:
+def _restored(stored: Any, spec: Spec) -> State:
     def typed(leaf: Any) -> jax.Array:
         is_key = isinstance(leaf, _StoredKey)
         return jax.random.wrap_key_data(leaf.data, impl=leaf.impl) if is_key else leaf
 
-    return transposed(jax.tree.map(typed, stored, is_leaf=lambda a: isinstance(a, _StoredKey)))
+    state = jax.tree.map(typed, stored, is_leaf=lambda a: isinstance(a, _StoredKey))
+    return flip_first_layer(state, spec.features)
 
 
 def learner_at(parts: tuple[Any, ...], rate: jax.Array) -> Learner:
@@ -121,12 +128,13 @@ def _source(rows: Rows, source: jax.Array) -> jax.Array | int:
 def _start(spec: Spec, run: Any, source: jax.Array, placed: Placed) -> Any:
     (seed, rate), train = run, placed.rows["train"]
     sample = train.x[_source(train, source), : spec.batch_size]
-    return _stored(learner_at(spec.learner.value, rate).start(seed, sample, placed.params)), rate
+    state = learner_at(spec.learner.value, rate).start(seed, sample, placed.params)
+    return _stored(state, spec), rate
 
 
 def _score(spec: Spec, split: str, run: Any, source: jax.Array, placed: Placed) -> jax.Array:
     (model, loss, _), rows = spec.learner.value, placed.rows[split]
-    state = _restored(run[0])
+    state = _restored(run[0], spec)
     return score(model, loss, spec.task, state, rows, _source(rows, source), spec.window)
 
 
@@ -148,8 +156,8 @@ def _advance(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) -> A
     def segment(index: jax.Array, carry: Any) -> Any:
         stored, scores = carry
         begin, end = span.stops[index], span.stops[index + 1]
-        state, _ = learner.advance(_restored(stored), batch_at, begin, end, stride=spec.stride)
-        stored = _stored(state)
+        state = _restored(stored, spec)
+        stored = _stored(learner.advance(state, batch_at, begin, end, stride=spec.stride)[0], spec)
         latest = jax.lax.cond(index < span.scored, watch, lambda _: scores[0], stored)
         return stored, scores.at[index].set(latest)
 
@@ -222,7 +230,9 @@ def functions(spec: Spec) -> dict[str, tuple[Any, tuple[Any, ...]]]:
 @functools.lru_cache(maxsize=64)
 def compiled(spec: Spec) -> Program:
     """Compiles a tile's functions side by side, while the next is still being traced."""
-    options = {"xla_cpu_prefer_vector_width": 512} if spec.devices[0].platform == "cpu" else {}
+    # The widest vectors pay only along rows, and only the built-in models put those last.
+    is_tuned = spec.devices[0].platform == "cpu" and isinstance(spec.learner.value[0], Dense)
+    options = {"xla_cpu_prefer_vector_width": 512} if is_tuned else {}
     parts = functions(spec)
     with ThreadPoolExecutor() as pool:
         futures = {

@@ -69,10 +69,13 @@ class Runner:
                 training.restore(snapshot)
             shown, saved = 0, time.monotonic()
             while training.unfinished:
-                if self._folder and training.step and time.monotonic() > saved + SNAPSHOT_SECONDS:
+                due = self._interrupted.is_set() or time.monotonic() > saved + SNAPSHOT_SECONDS
+                if self._folder and training.step and due:
                     self._folder.store_snapshot(job.runs, training.snapshot())
                     saved = time.monotonic()
-                training.advance(self._interrupted)
+                if self._interrupted.is_set():
+                    return
+                training.advance()
                 reached = training.step if training.unfinished else self._request.steps
                 self._progress.add(len(job.runs) * (reached - shown))
                 shown = reached

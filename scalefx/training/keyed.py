@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from scalefx.models import Model, StatefulModel
+
 T = TypeVar("T")
 
 
@@ -56,6 +58,10 @@ def _parts_of(value: Any) -> list[Any] | None:
             return None
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, *captured]
+    if isinstance(value, types.MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, Model | StatefulModel):
+        return [value.init, value.apply]
     if isinstance(value, functools.partial):
         return [value.func, value.args, value.keywords]
     if isinstance(value, tuple | list):

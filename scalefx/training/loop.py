@@ -1,6 +1,8 @@
 """The training loop of one run. `train` compiles it as it is; `sweep` vmaps it."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,7 +15,7 @@ from scalefx.models import ModelLike, Params, StatefulModel
 
 Batch = tuple[jax.Array, jax.Array]
 
-_CALL_SECONDS = 0.1  # Ctrl-C is heard between compiled calls, so each is kept short
+_CALL_SECONDS = 0.25  # Ctrl-C is heard between compiled calls, so each is kept short
 _NOISE_STREAM = 2**32 - 1  # far from the streams that a model's init splits off
 
 
@@ -93,10 +95,13 @@ class Learner:
         on each turn of such a loop; `stride` steps to a turn make that rare.
         """
 
+        features = math.prod(jax.eval_shape(batch_at, begin)[0].shape[1:])
+        flipped = functools.partial(flip_first_layer, features=features)
+
         def take(step: jax.Array, carry: Any) -> Any:
-            state, value = self.update(transposed(carry[0]), step, batch_at(step))
+            state, value = self.update(flipped(carry[0]), step, batch_at(step))
             record = None if carry[1] is None else carry[1].at[step - begin].set(value)
-            return transposed(state), record
+            return flipped(state), record
 
         def take_several(turn: jax.Array, carry: Any) -> Any:
             def take_if_due(offset: jax.Array, old: Any) -> Any:
@@ -106,21 +111,26 @@ class Learner:
 
             return jax.lax.fori_loop(0, stride, take_if_due, carry)
 
-        carry = transposed(state), losses
+        carry = flipped(state), losses
         if stride == 1:
             carry = jax.lax.fori_loop(begin, end, take, carry)
         else:
             turns = (end - begin + stride - 1) // stride
             carry = jax.lax.fori_loop(jnp.zeros_like(turns), turns, take_several, carry)
-        return transposed(carry[0]), carry[1]
+        return flipped(carry[0]), carry[1]
 
 
-def transposed(state: Any) -> Any:
+def flip_first_layer(state: State, features: int) -> State:
     """The layout that the loop carries, and back again; models and optimisers never see it.
 
     Stored as outputs by inputs, the first layers of vmapped runs are one matrix with no copy.
+    Later layers are faster as they are.
     """
-    return jax.tree.map(lambda leaf: leaf.T if jnp.ndim(leaf) == 2 else leaf, state)
+
+    def flip(leaf: jax.Array) -> jax.Array:
+        return leaf.T if jnp.ndim(leaf) == 2 and leaf.shape.count(features) == 1 else leaf
+
+    return jax.tree.map(flip, state)
 
 
 def stride_on(device: jax.Device) -> int:
@@ -130,12 +140,12 @@ def stride_on(device: jax.Device) -> int:
 
 def paced(steps: int, seconds: float) -> int:
     """How many steps the next compiled call should take, given what the last one took."""
-    return max(1, int(steps * min(8, _CALL_SECONDS / max(seconds, 1e-9))))
+    return max(1, int(steps * min(64, _CALL_SECONDS / max(seconds, 1e-9))))
 
 
 def first_pace(step_seconds: float) -> int:
     """How many steps the first compiled call should take, given an estimate of one."""
-    return max(1, int(_CALL_SECONDS / 4 / step_seconds))
+    return max(1, int(_CALL_SECONDS / 3 / step_seconds))
 
 
 def matmul_precision() -> str:

@@ -15,6 +15,7 @@ from scalefx.training.loop import forward, initial_state
 
 Shape = jax.ShapeDtypeStruct
 _CONVOLUTION_COST = 20  # over that of a dense layer with as many outputs, roughly
+_FREE = ("transpose", "reshape", "squeeze")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,15 +69,22 @@ def _survey(keyed: Keyed[ModelLike], batch: Shape, given: Keyed[Params]) -> Surv
             f"model.apply must return one array with a row for each of {batch.shape[0]} rows of "
             f"x, got {outputs}. A model that also returns state is a StatefulModel."
         )
-    activations = sum(
-        math.prod(getattr(result.aval, "shape", ()))
-        * (_CONVOLUTION_COST if equation.primitive.name.startswith("conv_") else 1)
-        for equation in program.eqns
-        if equation.primitive.name not in ("transpose", "reshape", "squeeze")
-        for result in equation.outvars
-    )
+    activations = _count_activations(program.jaxpr)
     weights = sum(leaf.size for leaf in jax.tree.leaves(state.params))
     return Survey(outputs.shape[1:], batch.shape[0], state.params, weights, activations)
+
+
+def _count_activations(program: Any) -> int:
+    """The values that each run computes for itself; those made from `x` alone are shared."""
+    own, count = set(map(id, program.invars[:-1])), 0
+    for equation in program.eqns:
+        if own.isdisjoint(map(id, equation.invars)):
+            continue
+        own.update(map(id, equation.outvars))
+        name = equation.primitive.name
+        weight = 0 if name in _FREE else _CONVOLUTION_COST if name.startswith("conv_") else 1
+        count += weight * sum(math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars)
+    return count
 
 
 def _refuse_hidden_state(model: ModelLike, params: Params) -> None:

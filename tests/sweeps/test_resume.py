@@ -19,9 +19,9 @@ def steps_taken(monkeypatch):
     """The steps of each span that this process takes, times its job's runs."""
     taken, advance = [], jobs.Training.advance
 
-    def counted(training, interrupted):
+    def counted(training):
         before = training.step
-        advance(training, interrupted)
+        advance(training)
         taken.append((training.step - before) * len(training.scores))
 
     monkeypatch.setattr(jobs.Training, "advance", counted)
