@@ -1,6 +1,7 @@
 """Scale inputs correctly in JAX, and measure what it buys."""
 
 # ruff: noqa: F403
+from scalefx import plot as plot
 from scalefx.diagnostics import *
 from scalefx.folding import *
 from scalefx.losses import *
