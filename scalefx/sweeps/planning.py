@@ -149,7 +149,7 @@ class Planner:
         for split, y in request.y.items():
             x = request.arms[stack[0]].x[split]
             is_one_batch = split == "train" and request.batch_size is None
-            room = len(y) if is_one_batch else capacity(len(y), window)
+            room = len(y) if is_one_batch else capacity(len(y), window, request.model)
             rows[split] = Rows(
                 Shape((len(stack), room, *x.shape[1:]), x.dtype),
                 Shape((room, *y.shape[1:]), y.dtype),

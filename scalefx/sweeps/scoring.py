@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 
 from scalefx.losses import Loss, row_losses
-from scalefx.models import ModelLike
+from scalefx.models import Dense, ModelLike
 from scalefx.training.loop import State, forward
 from scalefx.training.targets import Task
 
 
 class Rows(NamedTuple):
-    """One split under several scalers. Only the first `count` rows are real or ever read."""
+    """One split under several scalers. Only the first `count` rows are real."""
 
     x: jax.Array  # scalers by rows by features
     y: jax.Array
@@ -24,9 +24,14 @@ def window_on(device: jax.Device) -> int:
     return 512 if device.platform == "cpu" else 4096
 
 
-def capacity(rows: int, window: int) -> int:
-    """Rows rounded up by at most an eighth, so that splits of like size share compiled code."""
-    grain = 1 if rows <= 2 * window else 1 << (rows.bit_length() - 4)
+def capacity(rows: int, window: int, model: ModelLike) -> int:
+    """Rows rounded up a little, so that splits of like size share compiled code.
+
+    A split scored whole shows its padding to the model, so only built-in ones get any there.
+    """
+    if rows <= 2 * window and not isinstance(model, Dense):
+        return rows
+    grain = 1 << max(5, rows.bit_length() - 4)
     return -(-rows // grain) * grain
 
 
@@ -41,20 +46,19 @@ def score(
 ) -> jax.Array:
     """The loss and the metric, each summed over the rows of scaler `source`."""
 
-    def per_row(x: jax.Array, y: jax.Array) -> jax.Array:
+    def sums(x: jax.Array, y: jax.Array, counted: jax.Array) -> jax.Array:
         outputs = forward(model, state, x)[0]
-        both = [row_losses(loss, outputs, y), _metric(loss, task, outputs, y)]
-        return jnp.stack(both).astype(x.dtype)
+        both = row_losses(loss, outputs, y), _metric(loss, task, outputs, y)
+        return jnp.stack([values.astype(x.dtype).sum(where=counted) for values in both])
 
     if len(rows.y) <= 2 * window:
-        return per_row(rows.x[source], rows.y).sum(axis=1)
+        return sums(rows.x[source], rows.y, jnp.arange(len(rows.y)) < rows.count)
 
     def add(index: jax.Array, total: jax.Array) -> jax.Array:
         # The last window slides back over rows already counted, so no model sees padding.
         start = jnp.minimum(index * window, rows.count - window)
-        span = jax.ds(start, window)
-        fresh = start + jnp.arange(window) >= index * window
-        return total + jnp.where(fresh, per_row(rows.x[source, span], rows.y[span]), 0).sum(axis=1)
+        span, fresh = jax.ds(start, window), start + jnp.arange(window) >= index * window
+        return total + sums(rows.x[source, span], rows.y[span], fresh)
 
     windows = (rows.count + window - 1) // window
     return jax.lax.fori_loop(jnp.zeros_like(windows), windows, add, jnp.zeros(2, rows.x.dtype))
