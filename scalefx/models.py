@@ -15,6 +15,7 @@ __all__ = ["Model", "StatefulModel", "linear", "mlp"]
 Params = Any
 Layers = list[dict[str, jax.Array]]
 
+_NARROW = 64  # inputs
 _ELEMENTWISE = (
     *(jax.nn.relu, jax.nn.relu6, jax.nn.leaky_relu, jax.nn.elu, jax.nn.selu, jax.nn.gelu),
     *(jax.nn.silu, jax.nn.mish, jax.nn.softplus, jax.nn.sigmoid, jnp.tanh, jnp.sin),
@@ -89,13 +90,13 @@ class Dense:
                 f"params expect {len(params[0]['w'])} columns but x has {len(h)}; "
                 "pass rows of the width that the params were made for."
             )
-        if len(params) == 1:
-            # As one more column, the bias needs no pass of its own over the outputs.
-            with_ones = jnp.pad(h.T, ((0, 0), (0, 1)), constant_values=1).T
-            return (jnp.vstack([params[0]["w"], params[0]["b"]]).T @ with_ones).T
         for depth, layer in enumerate(params):
-            h = self._activate(h) if depth else h
-            h = layer["w"].T @ h + layer["b"][:, None]
+            if depth == 0 and (len(params) == 1 or (len(params) == 2 and len(h) <= _NARROW)):
+                # As one more column, the bias needs no pass of its own over the outputs.
+                with_ones = jnp.pad(h.T, ((0, 0), (0, 1)), constant_values=1).T
+                h = jnp.vstack([layer["w"], layer["b"]]).T @ with_ones
+            else:
+                h = layer["w"].T @ (self._activate(h) if depth else h) + layer["b"][:, None]
         return h.T
 
     def _activate(self, h: jax.Array) -> jax.Array:

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from scalefx.sweeps.planning import Job, groups_of
-from scalefx.sweeps.program import MOST_STOPS, Placed, Span
+from scalefx.sweeps.program import MOST_STOPS, Placed, Span, for_scoring
 from scalefx.sweeps.request import RATE, SCALER, SEED, Request
 from scalefx.sweeps.tiles import pack
-from scalefx.training.batches import Batches
+from scalefx.training.batches import Batches, Epochs
 from scalefx.training.loop import first_pace, paced
 
 _FIRST_LOOK = 1 / 32  # of the steps: most runs that blow up have done so by then
@@ -20,8 +20,8 @@ _FIRST_LOOK = 1 / 32  # of the steps: most runs that blow up have done so by the
 class Training:
     """A job under way. Where its spans begin and end changes no result."""
 
-    def __init__(self, job: Job, request: Request, placed: Placed) -> None:
-        self._job, self._request, self._placed = job, request, placed
+    def __init__(self, job: Job, request: Request, placed: Placed, epochs: Epochs) -> None:
+        self._job, self._request, self._placed, self._epochs = job, request, placed, epochs
         self._program, self._tile = job.family.program, job.family.program.spec.tile
         self._groups = groups_of(job.runs, request)
         self._sources = np.searchsorted(job.stack, job.runs[:, SCALER]).astype(np.int32)
@@ -114,14 +114,13 @@ class Training:
                 order = np.zeros((len(seeds), spec.most_steps, spec.batch_size), np.int32)
                 for table, seed in zip(order, seeds, strict=True):
                     if seed not in self._batches:
-                        self._batches[seed] = Batches(
-                            len(request.y["train"]), spec.batch_size, seed
-                        )
+                        self._batches[seed] = Batches(len(request.y["train"]), seed, self._epochs)
                     self._batches[seed].fill(table, self.step, end)
             yield order
 
     def _score(self, split: str, tile: np.ndarray, state: Any) -> jax.Array:
-        return self._program.score[split](state, self._tile_sources(tile), self._placed)
+        rows = self._placed.rows[split]
+        return self._program.score[split](for_scoring(state), self._tile_sources(tile), rows)
 
     def _score_start(self) -> None:
         """Runs that differ only in their rate start alike, so one of each is scored."""

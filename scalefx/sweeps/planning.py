@@ -94,10 +94,19 @@ class Planner:
         even = math.ceil(sum(len(tiles) for *_, tiles in packed) / family.workers / _JOBS_A_WORKER)
         roomy = _MOST_STATE_A_JOB // family.program.state_bytes
         length = 1 if self._hardware.plan == "wide" else max(1, min(even, roomy, _MOST_TILES_A_JOB))
-        return [
-            Job(family, stack, mine[part.min() : part.max() + 1])
+        parts = [
+            (stack, mine, part)
             for stack, mine, tiles in packed
             for part in np.array_split(tiles, math.ceil(len(tiles) / length))
+        ]
+        # Jobs left over from the last full round would leave workers idle: divide them again.
+        whole = len(parts) - len(parts) % family.workers
+        return [
+            Job(family, stack, mine[piece.min() : piece.max() + 1])
+            for index, (stack, mine, part) in enumerate(parts)
+            for piece in np.array_split(
+                part, 1 if index < whole else min(family.workers, len(part))
+            )
         ]
 
     def _fit(self, scalers: list[int], runs: np.ndarray) -> Family:

@@ -132,9 +132,13 @@ def _start(spec: Spec, run: Any, source: jax.Array, placed: Placed) -> Any:
     return _stored(state, spec), rate
 
 
-def _score(spec: Spec, split: str, run: Any, source: jax.Array, placed: Placed) -> jax.Array:
-    (model, loss, _), rows = spec.learner.value, placed.rows[split]
-    state = _restored(run[0], spec)
+def for_scoring(run: Any) -> Any:
+    """A run's state without the optimiser's part, so that all optimisers share scoring code."""
+    return run[0]._replace(optimizer=None)
+
+
+def _score(spec: Spec, stored: Any, source: jax.Array, rows: Rows) -> jax.Array:
+    (model, loss, _), state = spec.learner.value, _restored(stored, spec)
     return score(model, loss, spec.task, state, rows, _source(rows, source), spec.window)
 
 
@@ -151,7 +155,7 @@ def _advance(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) -> A
         return train.x.at[scaler, rows].get(mode=mode), train.y.at[rows].get(mode=mode)
 
     def watch(stored: Any) -> jax.Array:
-        return jnp.stack([_score(spec, s, (stored, rate), source, placed) for s in spec.watched])
+        return jnp.stack([_score(spec, stored, source, placed.rows[s]) for s in spec.watched])
 
     def segment(index: jax.Array, carry: Any) -> Any:
         stored, scores = carry
@@ -168,12 +172,14 @@ def _advance(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) -> A
     return (stored, rate), scores, dead
 
 
+@functools.lru_cache(maxsize=256)
 def _over_tile(function: Callable[..., Any], spec: Spec) -> Any:
-    """Jits `function(run, group, shared)` for a whole tile, whose runs lie along one flat axis."""
+    """Jits `function(spec, run, group, shared)` for a tile, whose runs lie along one flat axis."""
     groups, lanes = spec.tile.groups // len(spec.devices), spec.tile.lanes
     # An axis of length one is left out: XLA has faster kernels for unbatched products.
     axes = [size for size in (groups, lanes) if size > 1]
-    mapped = jax.vmap(function, (0, None, None)) if lanes > 1 else function
+    mapped: Callable[..., Any] = functools.partial(function, spec)
+    mapped = jax.vmap(mapped, (0, None, None)) if lanes > 1 else mapped
     mapped = jax.vmap(mapped, (0, 0, None)) if groups > 1 else mapped
 
     def on_device(runs: Any, by_group: Any, shared: Any) -> Any:
@@ -191,7 +197,10 @@ def _over_tile(function: Callable[..., Any], spec: Spec) -> Any:
         sharded = jax.shard_map(
             on_device, mesh=split.mesh, in_specs=specs, out_specs=split.spec, check_vma=False
         )
-    return jax.jit(sharded, in_shardings=(split, split, whole), out_shardings=split)
+    options = _compiler_options(function, spec)
+    return jax.jit(
+        sharded, in_shardings=(split, split, whole), out_shardings=split, compiler_options=options
+    )
 
 
 @functools.cache
@@ -206,23 +215,20 @@ def functions(spec: Spec) -> dict[str, tuple[Any, tuple[Any, ...]]]:
     placed, tile = spec.placed.value, spec.tile
     runs = Shape((tile.size,), np.uint32), Shape((tile.size,), placed.rows["train"].x.dtype)
     sources = Shape((tile.groups,), np.int32)
-    start = _over_tile(functools.partial(_start, spec), spec)
+    start = _over_tile(_start, spec)
     state = start.eval_shape(runs, sources, placed)
     order = None
     if spec.batch_size:
         order = Shape((tile.groups, spec.most_steps, spec.batch_size), np.int32)
     span = Span(Shape((MOST_STOPS + 1,), np.int32), Shape((), np.int32), Shape((), np.int32))
-    advance = _over_tile(functools.partial(_advance, spec), spec)
+    scoring = dataclasses.replace(spec, learner=Keyed((*spec.learner.value[:2], None)))
     return {
-        "advance": (advance, (state, (sources, order), (placed, span))),
+        "advance": (_over_tile(_advance, spec), (state, (sources, order), (placed, span))),
         "start": (start, (runs, sources, placed)),
         **{
-            name: (
-                _over_tile(functools.partial(_score, spec, name), spec),
-                (state, sources, placed),
-            )
-            for name in placed.rows
-            if name not in spec.watched
+            split: (_over_tile(_score, scoring), (for_scoring(state), sources, rows))
+            for split, rows in placed.rows.items()
+            if split not in spec.watched
         },
     }
 
@@ -230,13 +236,10 @@ def functions(spec: Spec) -> dict[str, tuple[Any, tuple[Any, ...]]]:
 @functools.lru_cache(maxsize=64)
 def compiled(spec: Spec) -> Program:
     """Compiles a tile's functions side by side, while the next is still being traced."""
-    # The widest vectors pay only along rows, and only the built-in models put those last.
-    is_tuned = spec.devices[0].platform == "cpu" and isinstance(spec.learner.value[0], Dense)
-    options = {"xla_cpu_prefer_vector_width": 512} if is_tuned else {}
     parts = functions(spec)
     with ThreadPoolExecutor() as pool:
         futures = {
-            name: pool.submit(function.lower(*arguments).compile, options)
+            name: pool.submit(function.lower(*arguments).compile)
             for name, (function, arguments) in parts.items()
         }
     done = {name: future.result() for name, future in futures.items()}
@@ -246,6 +249,15 @@ def compiled(spec: Spec) -> Program:
     )
     state_bytes = bytes_of(parts["advance"][1][0])
     return Program(spec, done.pop("start"), done.pop("advance"), done, state_bytes, peak)
+
+
+def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, int]:
+    if spec.devices[0].platform != "cpu":
+        return {}
+    if function is _start:  # it runs once a tile, and full optimisation doubles its compile time
+        return {"xla_backend_optimization_level": 1}
+    # The widest vectors pay only along rows, and only the built-in models put those last.
+    return {"xla_cpu_prefer_vector_width": 512} if isinstance(spec.learner.value[0], Dense) else {}
 
 
 def bytes_of(shapes: Any) -> int:

@@ -12,11 +12,14 @@ from scalefx.sweeps import hosts
 from scalefx.sweeps.hardware import Hardware
 from scalefx.sweeps.jobs import Training
 from scalefx.sweeps.planning import Job, Planner, in_order
+from scalefx.sweeps.program import bytes_of
 from scalefx.sweeps.progress import Progress
 from scalefx.sweeps.request import Request
 from scalefx.sweeps.resume import Folder
+from scalefx.training.batches import ROWS_AT_ONCE, epochs
 
 SNAPSHOT_SECONDS = 10.0
+_KEPT_BYTES = 2**25  # of placed rows, and of shuffled epochs, for later jobs to use again
 
 
 class Runner:
@@ -29,7 +32,13 @@ class Runner:
         self._folder, self._progress = folder, progress
         self._planner = Planner(request, hardware)
         self._placing, self._interrupted = threading.Lock(), threading.Event()
-        self._placed = functools.lru_cache(hardware.workers)(self._planner.place)
+        arm_bytes = max(bytes_of(arm.x) for arm in request.arms)
+        spare = min(_KEPT_BYTES, hardware.memory // 16)
+        self._placed = functools.lru_cache(max(hardware.workers, spare // arm_bytes))(
+            self._planner.place
+        )
+        block_bytes = 4 * max(ROWS_AT_ONCE, len(request.y["train"]))
+        self._epochs = functools.lru_cache(_KEPT_BYTES // block_bytes)(epochs)
         shape = len(request.arms), len(request.rates), len(request.seeds)
         self.scores = request.blank_scores(*shape)
         self.asked, self._stored = np.zeros(shape, bool), np.zeros(shape, bool)
@@ -64,7 +73,7 @@ class Runner:
         with jax.enable_x64(wide_types):
             with self._placing:
                 placed = self._placed(job.stack)
-            training = Training(job, self._request, placed)
+            training = Training(job, self._request, placed, self._epochs)
             if self._folder and (snapshot := self._folder.snapshot(job.runs)):
                 training.restore(snapshot)
             shown, saved = 0, time.monotonic()

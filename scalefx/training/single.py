@@ -86,7 +86,7 @@ def train(
     y = as_targets("data", y, loss, sizes.outputs, task_of(loss, sizes.outputs, y))
 
     learner = Keyed((model, loss, optimizer))
-    batches = Batches(len(x), batch_size, seed if shuffle else None) if batch_size else None
+    batches = Batches(len(x), seed if shuffle else None) if batch_size else None
     most = min(_MOST_STEPS_A_CALL, max(1, _MOST_ROWS_A_CALL // (batch_size or 1)))
     losses = np.empty(steps, x.dtype)
     with jax.default_matmul_precision(matmul_precision()):

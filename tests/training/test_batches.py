@@ -7,7 +7,7 @@ from scalefx.training.batches import Batches
 
 def order(rows, size, seed, begin, end):
     table = np.zeros((end - begin, size), np.int32)
-    Batches(rows, size, seed).fill(table, begin, end)
+    Batches(rows, seed).fill(table, begin, end)
     return table
 
 
