@@ -73,10 +73,10 @@ def fresh_process(setup: str, statement: str) -> Job:
 
 
 def measure(case: Case, budget: float = 1.0) -> dict[str, Cost]:
-    """Each side's best of up to 30 alternating calls: at least two, more within `budget` s."""
+    """Each side's best of up to 30 alternating calls: at least three, more within `budget` s."""
     jobs = {"scalefx": case.ours, **case.peers}
     if case.cold:
-        rounds = [{name: job() for name, job in jobs.items()} for _ in range(2)]
+        rounds = [{name: job() for name, job in jobs.items()} for _ in range(3)]
         return {name: min(costs[name] for costs in rounds) for name in jobs}
     ours = case.ours()
     for peer in case.peers.values():
@@ -86,7 +86,7 @@ def measure(case: Case, budget: float = 1.0) -> dict[str, Cost]:
     first = {name: cost_of(job) for name, job in jobs.items()}
     best = {name: cost.seconds for name, cost in first.items()}
     close = [name for name in jobs if name == "scalefx" or best[name] < 2 * _peer_time(best)]
-    for _ in range(min(29, max(1, int(budget / sum(best[name] for name in close))))):
+    for _ in range(min(29, max(2, int(budget / sum(best[name] for name in close))))):
         for name in close:
             best[name] = min(best[name], seconds_of(jobs[name]))
     return {name: Cost(best[name], first[name].megabytes) for name in jobs}

@@ -95,7 +95,7 @@ def sweep(
     x, y = _splits({"train": data, "valid": valid, "test": test})
     stops = min(checkpoints, steps) if isinstance(checkpoints, int) else np.size(checkpoints)
     _refuse_oversize(x, y, len(scalers), len(all_rates) * len(all_seeds), int(stops))
-    checkpoints = checks.checked_checkpoints(checkpoints, steps)
+    scored_steps = checks.checked_checkpoints(checkpoints, steps)
     batch_size = inputs.checked_batch_size(batch_size, len(y["train"]))
     hardware = find_hardware(devices, max_memory, plan)
 
@@ -118,7 +118,7 @@ def sweep(
         rates=all_rates,
         searching=searching,
         seeds=np.array(all_seeds),
-        checkpoints=checkpoints,
+        checkpoints=scored_steps,
         watched=watched if "valid" in y else ("train",),
         batch_size=batch_size,
         shuffle=bool(shuffle),
@@ -154,7 +154,8 @@ def _run(request: Request, hardware: Hardware, resume: Any, show_progress: bool 
 
 def _splits(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The features and the targets of each split that was given."""
-    x, y = {}, {}
+    x: dict[str, Any] = {}
+    y: dict[str, np.ndarray] = {}
     for split, data in given.items():
         if data is None and split != "train":
             continue

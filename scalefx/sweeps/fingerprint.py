@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from scalefx.losses import row_losses
-from scalefx.sweeps.program import learner_at
+from scalefx.sweeps.lanes import learner_at
 from scalefx.sweeps.request import Request
 from scalefx.training.loop import forward, initial_state
 from scalefx.training.survey import Shape, shapes_of

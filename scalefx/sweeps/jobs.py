@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from scalefx.sweeps.lanes import MOST_STOPS, Placed, Span, for_scoring
 from scalefx.sweeps.planning import Job, groups_of
-from scalefx.sweeps.program import MOST_STOPS, Placed, Span, for_scoring
 from scalefx.sweeps.request import RATE, SCALER, SEED, Request
 from scalefx.sweeps.tiles import pack
 from scalefx.training.batches import Batches, Epochs
@@ -73,7 +73,7 @@ class Training:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.step, self.scores, self._live = snapshot["step"], snapshot["scores"], snapshot["live"]
-        self._regroup(jax.tree.structure(self._states[0]).unflatten(snapshot["state"]))
+        self._regroup(jax.tree.unflatten(jax.tree.structure(self._states[0]), snapshot["state"]))
 
     def _packed(self, runs: np.ndarray) -> np.ndarray:
         return runs[pack(self._groups[runs], self._tile)]

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from scalefx.sweeps.hardware import Hardware, refuse_beyond
-from scalefx.sweeps.program import Placed, Program, Spec, bytes_of, compiled, shardings
+from scalefx.sweeps.lanes import Placed, Spec
+from scalefx.sweeps.program import Program, bytes_of, compiled, shardings
 from scalefx.sweeps.rates import WAVE
 from scalefx.sweeps.request import RATE, SCALER, SEED, Request
 from scalefx.sweeps.scoring import Rows, capacity, window_on
@@ -23,6 +24,11 @@ Stack = tuple[int, ...]  # scalers whose rows lie together on the devices
 _JOBS_A_WORKER = 4  # enough to even out their ends
 _MOST_TILES_A_JOB = 16
 _MOST_STATE_A_JOB = 2**27
+_TRACING_SETTINGS = (
+    jax.default_matmul_precision,
+    jax.default_prng_impl,
+    jax.threefry_partitionable,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -178,15 +184,8 @@ class Planner:
             devices,
             window_on(devices[0]),
             stride_on(devices[0]),
-            tuple(jax.config.values[name] for name in _TRACING_SETTINGS),
+            tuple(setting.value for setting in _TRACING_SETTINGS),
         )
-
-
-_TRACING_SETTINGS = (
-    "jax_default_matmul_precision",
-    "jax_default_prng_impl",
-    "jax_threefry_partitionable",
-)
 
 
 def _by_stack(runs: np.ndarray, stacks: list[Stack]) -> list[tuple[Stack, np.ndarray]]:

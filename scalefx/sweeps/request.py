@@ -133,7 +133,8 @@ def checked_checkpoints(checkpoints: Any, steps: int) -> np.ndarray:
 
 def scaled(name: str, scaler: Scaler, x: Mapping[str, Any]) -> tuple[Any, dict[str, np.ndarray]]:
     """Fits on the training rows, then scales every split on the host, where no digit is lost."""
-    stats, rows = None, {}
+    stats: Any = None
+    rows = {}
     for split, raw in x.items():
         subject = f"x in {ARGUMENTS[split]}, under scaler {name!r},"
         try:

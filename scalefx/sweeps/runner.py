@@ -59,7 +59,7 @@ class Runner:
         self.asked[*runs.T] = True
 
     def _run_jobs(self, jobs: list[Job]) -> None:
-        wide_types = jax.config.jax_enable_x64  # a setting of the thread, like any of JAX's
+        wide_types = jax.enable_x64.value  # a setting of the thread, like any of JAX's
         with ThreadPoolExecutor(min(job.family.workers for job in jobs)) as pool:
             try:
                 for future in as_completed([pool.submit(self._work, j, wide_types) for j in jobs]):

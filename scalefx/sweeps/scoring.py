@@ -1,6 +1,6 @@
 """A run's loss and metric on a whole split, in windows of rows so that memory stays bounded."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,11 @@ from scalefx.training.targets import Task
 
 
 class Rows(NamedTuple):
-    """One split under several scalers. Only the first `count` rows are real."""
+    """One split under several scalers. Only the first `length` rows are real."""
 
-    x: jax.Array  # scalers by rows by features
-    y: jax.Array
-    count: jax.Array
+    x: Any  # scalers by rows by features
+    y: Any
+    length: Any
 
 
 def window_on(device: jax.Device) -> int:
@@ -52,15 +52,15 @@ def score(
         return jnp.stack([values.astype(x.dtype).sum(where=counted) for values in both])
 
     if len(rows.y) <= 2 * window:
-        return sums(rows.x[source], rows.y, jnp.arange(len(rows.y)) < rows.count)
+        return sums(rows.x[source], rows.y, jnp.arange(len(rows.y)) < rows.length)
 
     def add(index: jax.Array, total: jax.Array) -> jax.Array:
         # The last window slides back over rows already counted, so no model sees padding.
-        start = jnp.minimum(index * window, rows.count - window)
+        start = jnp.minimum(index * window, rows.length - window)
         span, fresh = jax.ds(start, window), start + jnp.arange(window) >= index * window
         return total + sums(rows.x[source, span], rows.y[span], fresh)
 
-    windows = (rows.count + window - 1) // window
+    windows = (rows.length + window - 1) // window
     return jax.lax.fori_loop(jnp.zeros_like(windows), windows, add, jnp.zeros(2, rows.x.dtype))
 
 

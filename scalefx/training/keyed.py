@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import types
-from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -41,7 +40,7 @@ class _Same:
         return isinstance(other, _Same) and self.value is other.value
 
 
-def _key_of(value: Any, within: tuple[int, ...]) -> Hashable:
+def _key_of(value: Any, within: tuple[int, ...]) -> object:
     if id(value) in within:
         return within.index(id(value))
     parts = _parts_of(value)

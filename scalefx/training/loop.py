@@ -150,4 +150,4 @@ def first_pace(step_seconds: float) -> int:
 
 def matmul_precision() -> str:
     """Full float32 unless the user chose otherwise: TF32 and bfloat16 hurt raw data most."""
-    return jax.config.jax_default_matmul_precision or "highest"
+    return jax.default_matmul_precision.value or "highest"

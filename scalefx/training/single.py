@@ -101,7 +101,9 @@ def train(
                 order = np.zeros((most, sizes.rows), np.int32)
                 batches.fill(order, begin, end)
             started = time.perf_counter()
-            state, latest = _advance(learner, stride, state, rows, order, np.int32([begin, end]))
+            state, latest = _advance(
+                learner, stride, state, rows, order, np.array([begin, end], np.int32)
+            )
             losses[begin:end] = np.asarray(latest)[: end - begin]
             begin, pace = end, paced(end - begin, time.perf_counter() - started)
     return Run(state.params, losses, state.model)

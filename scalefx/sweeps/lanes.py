@@ -1,0 +1,154 @@
+"""What one run, a lane of a tile, does in each compiled call."""
+
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from scalefx.sweeps.scoring import Rows, score
+from scalefx.sweeps.tiles import Tile
+from scalefx.training.keyed import Keyed
+from scalefx.training.loop import Batch, Learner, State, flip_first_layer
+from scalefx.training.targets import Task
+
+MOST_STOPS = 16  # checkpoints in one call
+
+
+class Placed(NamedTuple):
+    """What every device holds for the whole sweep."""
+
+    rows: dict[str, Rows]
+    params: Any
+
+
+class Span(NamedTuple):
+    """The steps of one call: it stops at each of `stops[1:count + 1]` and scores the first few."""
+
+    stops: Any
+    count: Any
+    scored: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """All that compiled code depends on. Steps, rates and seeds are not part of it."""
+
+    learner: Keyed[Any]  # model, loss and the function from a rate to an optimiser
+    task: Task
+    placed: Keyed[Placed]  # as shapes
+    watched: tuple[str, ...]
+    batch_size: int | None
+    tile: Tile
+    devices: tuple[jax.Device, ...]
+    window: int
+    stride: int
+    settings: tuple[Any, ...]  # JAX's own, which tracing reads
+
+    @property
+    def features(self) -> int:
+        return math.prod(self.placed.value.rows["train"].x.shape[2:])
+
+    @property
+    def most_steps(self) -> int:
+        """The steps in one call, for which the batch order is sent ahead."""
+        rows = 2**17 if self.stride == 1 else 2**24
+        return max(self.stride, min(4096, rows // (self.tile.groups * (self.batch_size or 1))))
+
+
+@functools.partial(jax.tree_util.register_dataclass, data_fields=["data"], meta_fields=["impl"])
+@dataclasses.dataclass
+class _StoredKey:
+    data: jax.Array
+    impl: Any
+
+
+def _stored(state: State, spec: Spec) -> Any:
+    """The state as plain arrays in the loop's layout, which NumPy can regroup and save."""
+
+    def plain(leaf: jax.Array) -> Any:
+        if jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key):
+            return _StoredKey(jax.random.key_data(leaf), jax.random.key_impl(leaf))
+        return leaf
+
+    return jax.tree.map(plain, flip_first_layer(state, spec.features))
+
+
+def _restored(stored: Any, spec: Spec) -> State:
+    def typed(leaf: Any) -> jax.Array:
+        is_key = isinstance(leaf, _StoredKey)
+        return jax.random.wrap_key_data(leaf.data, impl=leaf.impl) if is_key else leaf
+
+    state = jax.tree.map(typed, stored, is_leaf=lambda a: isinstance(a, _StoredKey))
+    return flip_first_layer(state, spec.features)
+
+
+def learner_at(parts: tuple[Any, ...], rate: jax.Array) -> Learner:
+    """The learner of one run, from `(model, loss, optimizer)` and its traced rate."""
+    model, loss, optimizer = parts
+    try:
+        transformation = optimizer(rate)
+    except jax.errors.ConcretizationTypeError as error:
+        raise ValueError(
+            "optimizer needs the rate as a Python number, but a sweep passes all rates at once. "
+            "Multiply a schedule that peaks at 1 by it: "
+            "lambda rate: optax.adam(lambda step: rate * schedule(step))."
+        ) from error
+    if not hasattr(transformation, "update"):
+        raise ValueError(
+            f"optimizer(rate) must return an optax transformation, got {transformation!r}."
+        )
+    return Learner(model, loss, transformation)
+
+
+def _source(rows: Rows, source: jax.Array) -> jax.Array | int:
+    return 0 if len(rows.x) == 1 else source  # a constant index keeps the rows shared
+
+
+def start_lane(spec: Spec, run: Any, source: jax.Array, placed: Placed) -> Any:
+    (seed, rate), train = run, placed.rows["train"]
+    sample = train.x[_source(train, source), : spec.batch_size]
+    state = learner_at(spec.learner.value, rate).start(seed, sample, placed.params)
+    return _stored(state, spec), rate
+
+
+def for_scoring(run: Any) -> Any:
+    """A run's state without the optimiser's part, so that all optimisers share scoring code."""
+    return run[0]._replace(optimizer=None)
+
+
+def score_lane(spec: Spec, stored: Any, source: jax.Array, rows: Rows) -> jax.Array:
+    (model, loss, _), state = spec.learner.value, _restored(stored, spec)
+    return score(model, loss, spec.task, state, rows, _source(rows, source), spec.window)
+
+
+def advance_lane(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) -> Any:
+    (stored, rate), (source, order), (placed, span) = run, group, shared
+    learner, train = learner_at(spec.learner.value, rate), placed.rows["train"]
+    scaler = _source(train, source)
+    whole = (train.x[scaler], train.y) if order is None else None
+
+    def batch_at(step: jax.Array) -> Batch:
+        if whole is not None:
+            return whole
+        rows, mode = order[step - span.stops[0]], "promise_in_bounds"
+        return train.x.at[scaler, rows].get(mode=mode), train.y.at[rows].get(mode=mode)
+
+    def watch(stored: Any) -> jax.Array:
+        return jnp.stack([score_lane(spec, stored, source, placed.rows[s]) for s in spec.watched])
+
+    def segment(index: jax.Array, carry: Any) -> Any:
+        stored, scores = carry
+        begin, end = span.stops[index], span.stops[index + 1]
+        state = _restored(stored, spec)
+        stored = _stored(learner.advance(state, batch_at, begin, end, stride=spec.stride)[0], spec)
+        latest = jax.lax.cond(index < span.scored, watch, lambda _: scores[0], stored)
+        return stored, scores.at[index].set(latest)
+
+    scores = jnp.zeros((MOST_STOPS, len(spec.watched), 2), train.x.dtype)
+    stored, scores = jax.lax.fori_loop(0, span.count, segment, (stored, scores))
+    # NaN weights stay NaN, so such a run can be retired without changing its results.
+    dead = sum(jnp.isnan(leaf).any() for leaf in jax.tree.leaves(stored.params)) > 0
+    return (stored, rate), scores, dead
