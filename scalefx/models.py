@@ -15,12 +15,6 @@ __all__ = ["Model", "StatefulModel", "linear", "mlp"]
 Params = Any
 Layers = list[dict[str, jax.Array]]
 
-_NARROW = 64  # inputs
-_ELEMENTWISE = (
-    *(jax.nn.relu, jax.nn.relu6, jax.nn.leaky_relu, jax.nn.elu, jax.nn.selu, jax.nn.gelu),
-    *(jax.nn.silu, jax.nn.mish, jax.nn.softplus, jax.nn.sigmoid, jnp.tanh, jnp.sin),
-)
-
 
 class ModelLike(Protocol):
     """Anything with `init` and `apply`, such as a Flax linen module."""
@@ -83,25 +77,15 @@ class Dense:
 
     def apply(self, params: Layers, x: jax.Array) -> jax.Array:
         """Returns rows by outputs. Images are flattened."""
-        # With rows along the last axis, narrow layers still fill the vector registers.
-        h = jnp.reshape(x, (len(x), -1)).T
-        if len(h) != len(params[0]["w"]):
+        h = jnp.reshape(x, (len(x), -1))
+        if h.shape[1] != len(params[0]["w"]):
             raise ValueError(
-                f"params expect {len(params[0]['w'])} columns but x has {len(h)}; "
+                f"params expect {len(params[0]['w'])} columns but x has {h.shape[1]}; "
                 "pass rows of the width that the params were made for."
             )
-        for depth, layer in enumerate(params):
-            if depth == 0 and (len(params) == 1 or (len(params) == 2 and len(h) <= _NARROW)):
-                # As one more column, the bias needs no pass of its own over the outputs.
-                with_ones = jnp.pad(h.T, ((0, 0), (0, 1)), constant_values=1).T
-                h = jnp.vstack([layer["w"], layer["b"]]).T @ with_ones
-            else:
-                h = layer["w"].T @ (self._activate(h) if depth else h) + layer["b"][:, None]
-        return h.T
-
-    def _activate(self, h: jax.Array) -> jax.Array:
-        # XLA does not cancel the two transposes, which cost a third of a step.
-        return self.activation(h) if self.activation in _ELEMENTWISE else self.activation(h.T).T
+        for layer in params[:-1]:
+            h = self.activation(h @ layer["w"] + layer["b"])
+        return h @ params[-1]["w"] + params[-1]["b"]
 
 
 def linear(outputs: int = 1) -> Dense:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from scalefx.sweeps.layout import can_put_rows_last, flip_first_layer, with_rows_last
 from scalefx.sweeps.scoring import Rows, score
 from scalefx.sweeps.tiles import Tile
 from scalefx.training.keyed import Keyed
-from scalefx.training.loop import Batch, Learner, State, flip_first_layer
+from scalefx.training.loop import Batch, Learner, State
 from scalefx.training.targets import Task
 
 MOST_STOPS = 16  # checkpoints in one call
@@ -48,8 +49,19 @@ class Spec:
     settings: tuple[Any, ...]  # JAX's own, which tracing reads
 
     @property
-    def features(self) -> int:
-        return math.prod(self.placed.value.rows["train"].x.shape[2:])
+    def rows_last(self) -> bool:
+        return self.tile.lanes > 1 and can_put_rows_last(self.learner.value[0])
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        """The model as the tile computes it, the loss and the optimiser's function."""
+        model, *others = self.learner.value
+        return with_rows_last(model) if self.rows_last else model, *others
+
+    def layout(self, state: State) -> State:
+        """The state as it is stored and carried, or back again."""
+        features = math.prod(self.placed.value.rows["train"].x.shape[2:])
+        return flip_first_layer(state, features) if self.tile.lanes > 1 else state
 
     @property
     def most_steps(self) -> int:
@@ -73,7 +85,7 @@ def _stored(state: State, spec: Spec) -> Any:
             return _StoredKey(jax.random.key_data(leaf), jax.random.key_impl(leaf))
         return leaf
 
-    return jax.tree.map(plain, flip_first_layer(state, spec.features))
+    return jax.tree.map(plain, spec.layout(state))
 
 
 def _restored(stored: Any, spec: Spec) -> State:
@@ -82,7 +94,7 @@ def _restored(stored: Any, spec: Spec) -> State:
         return jax.random.wrap_key_data(leaf.data, impl=leaf.impl) if is_key else leaf
 
     state = jax.tree.map(typed, stored, is_leaf=lambda a: isinstance(a, _StoredKey))
-    return flip_first_layer(state, spec.features)
+    return spec.layout(state)
 
 
 def learner_at(parts: tuple[Any, ...], rate: jax.Array) -> Learner:
@@ -110,7 +122,7 @@ def _source(rows: Rows, source: jax.Array) -> jax.Array | int:
 def start_lane(spec: Spec, run: Any, source: jax.Array, placed: Placed) -> Any:
     (seed, rate), train = run, placed.rows["train"]
     sample = train.x[_source(train, source), : spec.batch_size]
-    state = learner_at(spec.learner.value, rate).start(seed, sample, placed.params)
+    state = learner_at(spec.parts, rate).start(seed, sample, placed.params)
     return _stored(state, spec), rate
 
 
@@ -120,13 +132,13 @@ def for_scoring(run: Any) -> Any:
 
 
 def score_lane(spec: Spec, stored: Any, source: jax.Array, rows: Rows) -> jax.Array:
-    (model, loss, _), state = spec.learner.value, _restored(stored, spec)
+    (model, loss, _), state = spec.parts, _restored(stored, spec)
     return score(model, loss, spec.task, state, rows, _source(rows, source), spec.window)
 
 
 def advance_lane(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) -> Any:
     (stored, rate), (source, order), (placed, span) = run, group, shared
-    learner, train = learner_at(spec.learner.value, rate), placed.rows["train"]
+    learner, train = learner_at(spec.parts, rate), placed.rows["train"]
     scaler = _source(train, source)
     whole = (train.x[scaler], train.y) if order is None else None
 
@@ -143,7 +155,8 @@ def advance_lane(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) 
         stored, scores = carry
         begin, end = span.stops[index], span.stops[index + 1]
         state = _restored(stored, spec)
-        stored = _stored(learner.advance(state, batch_at, begin, end, stride=spec.stride)[0], spec)
+        state, _ = learner.advance(state, batch_at, begin, end, None, spec.stride, spec.layout)
+        stored = _stored(state, spec)
         latest = jax.lax.cond(index < span.scored, watch, lambda _: scores[0], stored)
         return stored, scores.at[index].set(latest)
 

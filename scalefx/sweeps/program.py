@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from scalefx.models import Dense
 from scalefx.sweeps.lanes import (
     MOST_STOPS,
     Span,
@@ -123,8 +122,8 @@ def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, int
         function is start_lane
     ):  # it runs once a tile, and full optimisation doubles its compile time
         return {"xla_backend_optimization_level": 1}
-    # The widest vectors pay only along rows, and only the built-in models put those last.
-    return {"xla_cpu_prefer_vector_width": 512} if isinstance(spec.learner.value[0], Dense) else {}
+    # The widest vectors pay only along rows.
+    return {"xla_cpu_prefer_vector_width": 512} if spec.rows_last else {}
 
 
 def bytes_of(shapes: Any) -> int:

@@ -1,8 +1,6 @@
 """The training loop of one run. `train` compiles it as it is; `sweep` vmaps it."""
 
 import dataclasses
-import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -88,20 +86,19 @@ class Learner:
         end: jax.Array,
         losses: jax.Array | None = None,
         stride: int = 1,
+        layout: Callable[[State], State] = lambda state: state,
     ) -> tuple[State, jax.Array | None]:
         """Takes steps `begin` to `end`, writing their losses to the start of `losses`, if given.
 
         The bounds are traced, so one compile serves any number of steps. A GPU consults its host
-        on each turn of such a loop; `stride` steps to a turn make that rare.
+        on each turn of such a loop; `stride` steps to a turn make that rare. `layout`, which
+        must be its own inverse, rearranges the state as it is carried from step to step.
         """
 
-        features = math.prod(jax.eval_shape(batch_at, begin)[0].shape[1:])
-        flipped = functools.partial(flip_first_layer, features=features)
-
         def take(step: jax.Array, carry: Any) -> Any:
-            state, value = self.update(flipped(carry[0]), step, batch_at(step))
+            state, value = self.update(layout(carry[0]), step, batch_at(step))
             record = None if carry[1] is None else carry[1].at[step - begin].set(value)
-            return flipped(state), record
+            return layout(state), record
 
         def take_several(turn: jax.Array, carry: Any) -> Any:
             def take_if_due(offset: jax.Array, old: Any) -> Any:
@@ -111,26 +108,13 @@ class Learner:
 
             return jax.lax.fori_loop(0, stride, take_if_due, carry)
 
-        carry = flipped(state), losses
+        carry = layout(state), losses
         if stride == 1:
             carry = jax.lax.fori_loop(begin, end, take, carry)
         else:
             turns = (end - begin + stride - 1) // stride
             carry = jax.lax.fori_loop(jnp.zeros_like(turns), turns, take_several, carry)
-        return flipped(carry[0]), carry[1]
-
-
-def flip_first_layer(state: State, features: int) -> State:
-    """The layout that the loop carries, and back again; models and optimisers never see it.
-
-    Stored as outputs by inputs, the first layers of vmapped runs are one matrix with no copy.
-    Later layers are faster as they are.
-    """
-
-    def flip(leaf: jax.Array) -> jax.Array:
-        return leaf.T if jnp.ndim(leaf) == 2 and leaf.shape.count(features) == 1 else leaf
-
-    return jax.tree.map(flip, state)
+        return layout(carry[0]), carry[1]
 
 
 def stride_on(device: jax.Device) -> int:
