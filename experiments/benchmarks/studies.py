@@ -70,7 +70,7 @@ def check_agreement(study, theirs):
 def warm(name, table, source, count):
     arguments = as_source(table, source), draw_splits(len(table), count)
     ours, peer = (functools.partial(job, *arguments) for job in (with_scalefx, with_peer))
-    return Case(f"{name}, {count} splits, {source}", ours, {"by hand": peer}, check_agreement)
+    return Case(f"{name}, splits={count}, {source}", ours, {"by hand": peer}, check_agreement)
 
 
 def cold(name, table, source):

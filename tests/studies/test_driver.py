@@ -81,7 +81,7 @@ def test_budgets_fixed_rates_groups_and_one_progress_bar(houses, quick, capsys):
 
 
 def test_newest_first_is_not_taken_for_time_order(houses):
-    days = np.datetime64("2024-01-01") - np.arange(300)
+    days = np.datetime64("2024-01-01") - np.arange(300).astype("m8[D]")
     with pytest.raises(ValueError, match="'day' runs backwards"):
         sfx.compare(houses.assign(day=days), "price", ordered=True)
 
