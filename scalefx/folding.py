@@ -51,9 +51,8 @@ def _fold_chain(stats: Chained, w: Array, xp: Any) -> _Folded:
 
 
 def _fold_groups(stats: Grouped, w: Array, xp: Any) -> _Folded:
-    stops = np.cumsum([part.output_width for part in stats.parts])
-    outputs = np.split(np.argsort(stats._order), stops[:-1])
-    parts = [_fold(part, w[own], xp) for part, own in zip(stats.parts, outputs, strict=True)]
+    outputs = zip(stats.parts, stats.output_groups, strict=True)
+    parts = [_fold(part, w[own], xp) for part, own in outputs]
     kept = np.concatenate(stats.groups)
     dropped = np.setdiff1d(np.arange(stats.layout.width), kept)
 

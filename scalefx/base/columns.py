@@ -221,6 +221,13 @@ def from_objects(name: Name, cells: Sequence[Any]) -> Column:
         exact = np.array(present)
         if exact.dtype.kind in "biu":
             return Column(name, filled(exact, 0), absent if absent.any() else None)
+        low, high = int(min(present)), int(max(present))
+        if 0 < (high - low) * 2**32 < max(-low, high):
+            raise ValueError(
+                f"Column {name!r} holds integers beyond 64 bits that differ only in their last "
+                "digits. Subtract the smallest or, if they are codes, give them to one_hot() as "
+                "text."
+            )
     if all_are(numbers.Number, np.bool_) and not any(issubclass(t, complex) for t in types):
         dtype = FLOAT32 if types == {np.float32} else FLOAT64
         return Column(name, filled(np.array(present, dtype), np.nan))

@@ -12,11 +12,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from scalefx.base.arrays import FLOAT32, Array, float_type, resolution_of
+from scalefx.base.arrays import FLOAT32, FLOAT64, Array, float_type, is_wide_integer, resolution_of
 from scalefx.base.blocks import is_column_major, transposed
 from scalefx.base.checks import Name, listing
 from scalefx.base.columns import Column, from_objects
 from scalefx.base.frames import frame_as_array, frame_columns, frame_labels, is_frame
+from scalefx.base.precise import rebase
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,12 +34,35 @@ class Matrix:
         """One plain array."""
         return self.values if self.origin is None else self.values + self.origin
 
-    def take(self, columns: Sequence[int], names: tuple[Name, ...]) -> "Matrix":
+    def take(self, columns: Sequence[int] | np.ndarray, names: tuple[Name, ...] | None) -> "Matrix":
         """The columns at the given positions, under the given names."""
         index = np.array(columns)
         origin, resolution = (x if x is None else x[index] for x in (self.origin, self.resolution))
-        clocks = tuple(clock for clock in self.clocks if clock[0] in names)
+        clocks = tuple(clock for clock in self.clocks if clock[0] in (names or ()))
         return Matrix(self.values.take(index, axis=-1), names, origin, resolution, clocks)
+
+    @property
+    def needs_origin(self) -> bool:
+        """Whether one floating-point array could lose digits of these host values."""
+        x = self.values
+        wide = isinstance(x, np.ndarray) and x.dtype.kind in "iu" and x.dtype.itemsize == 8
+        return wide or self.origin is not None
+
+
+def side_by_side(matrices: Sequence[Matrix]) -> Matrix:
+    """The columns of several host matrices in one, with no digit lost."""
+    parts = []
+    for matrix in matrices:
+        x, origin, resolution = matrix.values, matrix.origin, matrix.resolution
+        width = x.shape[-1]
+        if resolution is None:
+            resolution = np.full(width, resolution_of(x.dtype))
+        if is_wide_integer(x):
+            x, origin = rebase(x.reshape(-1, width))
+        origin = np.zeros(width) if origin is None else origin
+        parts.append((x.reshape(matrix.values.shape), origin, resolution))
+    values, origin, resolution = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
+    return Matrix(values, None, origin if origin.any() else None, resolution)
 
 
 def is_table(x: Any) -> bool:
@@ -155,6 +179,10 @@ def _positions(available: Sequence[Name], names: Sequence[Name]) -> list[int]:
 def as_array(x: Any) -> np.ndarray:
     """Anything but a table as a host array, with its missing values and its digits intact."""
     if isinstance(x, np.ma.MaskedArray):
+        if x.dtype.kind in "OSUT" or (x.dtype.kind in "iu" and _may_be_rounded(x.compressed())):
+            return np.array(x.tolist(), object)  # with None for masked
+        if x.dtype.kind in "mM":
+            return np.ma.filled(x, x.dtype.type("NaT"))
         return np.ma.filled(x.astype(float_type(x)), np.nan)
     if isinstance(x, np.ndarray):
         return np.asarray(x)
@@ -170,8 +198,15 @@ def as_array(x: Any) -> np.ndarray:
         raise ValueError(
             "Expected one array of rows of equal length; if this is an (x, y) pair, pass x alone."
         ) from error
-    # NumPy would turn the NaN in a list of text into the word "nan".
-    return np.asarray(x, object) if array.dtype.kind == "U" else array
+    # NumPy would turn NaN among text into the word "nan", and round large integers among floats.
+    rounds = isinstance(x, list | tuple) and array.dtype == FLOAT64 and _may_be_rounded(array)
+    return np.asarray(x, object) if array.dtype.kind == "U" or rounds else array
+
+
+def _may_be_rounded(x: np.ndarray) -> bool:
+    """Whether any value is as large as the 64-bit integers that float64 cannot hold."""
+    size = abs(x.astype(FLOAT64, copy=False))
+    return bool(((size >= 2.0**53) & (size <= 2.0**64)).any())
 
 
 def _objects(column: Column) -> np.ndarray:

@@ -168,12 +168,22 @@ class Affine(Scaled):
             return values.copy()
         return super().apply_to(matrix)
 
+    def pass_on(self, x: Any) -> Matrix:
+        matrix = self.read(x)
+        if matrix.origin is not None and self._changes_nothing:
+            return dataclasses.replace(matrix, clocks=())
+        return super().pass_on(matrix)
+
+    @property
+    def _changes_nothing(self) -> bool:
+        on_host = isinstance(self.scale, np.ndarray)
+        return on_host and not self.center.any() and bool((self.scale == 1).all())
+
     def _keeps(self, integers: np.ndarray) -> bool:
         """Whether these stats change nothing, and float64 would round the integers."""
-        if integers.itemsize < 8 or not isinstance(self.scale, np.ndarray):
+        if integers.itemsize < 8 or not self._changes_nothing:
             return False
-        unchanged = not self.center.any() and (self.scale == 1).all()
-        return unchanged and max(-int(integers.min(initial=0)), integers.max(initial=0)) > 2**53
+        return max(-int(integers.min(initial=0)), integers.max(initial=0)) > 2**53
 
 
 @record("Clipped")

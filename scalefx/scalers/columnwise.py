@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from scalefx.base.arrays import Array, namespace
+from scalefx.base.arrays import Array, is_traced, namespace
 from scalefx.base.checks import Name, listing
 from scalefx.base.pytree import Tree, record, static
 from scalefx.base.tables import (
@@ -19,6 +19,7 @@ from scalefx.base.tables import (
     is_table,
     read_columns,
     read_matrix,
+    side_by_side,
 )
 from scalefx.scalers import sources
 from scalefx.scalers.affine import Identity
@@ -49,6 +50,12 @@ class Grouped(Stats):
         return sum(part.output_width for part in self.parts)
 
     @property
+    def output_groups(self) -> list[np.ndarray]:
+        """For each part, the positions of its outputs."""
+        stops = np.cumsum([part.output_width for part in self.parts])
+        return np.split(np.argsort(self._order), stops[:-1])
+
+    @property
     def _order(self) -> np.ndarray:
         """Outputs stand where their column did; a part that changes the width stays together."""
         places = [
@@ -64,15 +71,24 @@ class Grouped(Stats):
         pieces = _split(x, self.layout, self.groups)
         return _join([p.apply_to(x) for p, x in zip(self.parts, pieces, strict=True)], self._order)
 
+    def pass_on(self, x: Any) -> Matrix:
+        if is_traced(self):
+            return super().pass_on(x)
+        pieces = _split(x, self.layout, self.groups)
+        passed = [part.pass_on(piece) for part, piece in zip(self.parts, pieces, strict=True)]
+        names = self.output_names if self.layout.names else None
+        if any(matrix.needs_origin for matrix in passed):
+            return side_by_side(passed).take(self._order, names)
+        return Matrix(_join([matrix.values for matrix in passed], self._order), names)
+
     def invert_from(self, z: Any) -> Array:
         inputs = np.concatenate(self.groups)
         if len(inputs) < self.layout.width:
             raise ValueError("per_column with default='drop' has no inverse: columns are gone.")
         z = read_matrix(z, self.output_names if is_table(z) else None).dense()
         Layout((self.output_width,)).check_shape(z.shape)
-        stops = np.cumsum([part.output_width for part in self.parts])
-        outputs = np.split(np.argsort(self._order), stops[:-1])
-        columns = [p.invert_from(z[..., own]) for p, own in zip(self.parts, outputs, strict=True)]
+        outputs = zip(self.parts, self.output_groups, strict=True)
+        columns = [part.invert_from(z[..., own]) for part, own in outputs]
         return _join(columns, np.argsort(inputs))
 
 

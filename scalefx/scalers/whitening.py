@@ -141,7 +141,7 @@ class Whiten(Scaler):
     def from_summary(self, summary: Summary) -> Stats:
         detail = summary.detail_of(Comoments)
         moments, extremes = detail.moments, summary.extremes
-        factor = divide(moments.unit, _root_of_squares(moments, extremes))
+        factor = divide(moments.unit, _spread(moments, extremes)) / np.sqrt(moments.count.value)
         variances, basis = np.linalg.eigh(detail.products * factor * factor[:, None])
         return self._build(moments, extremes, variances, basis)
 
@@ -151,10 +151,10 @@ class Whiten(Scaler):
             return self.from_summary(self.summarize_rows(rows))
         # With fewer rows than columns, the rows' own products are the smaller problem.
         complete, extremes, moments = _measure(rows)
-        z = _deviations(complete, moments, _root_of_squares(moments, extremes))(slice(None))
-        variances, across_rows = np.linalg.eigh(z @ z.T)
-        basis = z.T @ divide(across_rows, np.sqrt(np.maximum(variances, 0)))
-        return self._build(moments, extremes, variances, basis)
+        z = _deviations(complete, moments, _spread(moments, extremes))(slice(None))
+        squares, across_rows = np.linalg.eigh(z @ z.T)
+        basis = z.T @ divide(across_rows, np.sqrt(np.maximum(squares, 0)))
+        return self._build(moments, extremes, squares / moments.count.value[0], basis)
 
     def _build(
         self, moments: Moments, extremes: Extremes, variances: np.ndarray, basis: np.ndarray
@@ -192,14 +192,14 @@ def _measure(rows: Rows) -> tuple[Rows, Extremes, Moments]:
     return complete, extremes, find_moments(complete)[1]
 
 
-def _root_of_squares(moments: Moments, extremes: Extremes) -> np.ndarray:
-    """The length of each centred column; zero for a constant one."""
+def _spread(moments: Moments, extremes: Extremes) -> np.ndarray:
+    """The standard deviation of each column; zero for a constant one."""
     if not moments.count.value.any():
         raise ValueError(
             "whiten needs complete rows, but every row has a missing value. "
             "Fill them first, as in chain(impute(), whiten())."
         )
-    return np.where(extremes.constant, 0, np.sqrt(moments.squares.value) * moments.unit)
+    return np.where(extremes.constant, 0, moments.deviation())
 
 
 def _deviations(rows: Rows, moments: Moments, unit: np.ndarray) -> Callable[[slice], np.ndarray]:
