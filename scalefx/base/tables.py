@@ -85,7 +85,7 @@ def named_row(x: Any, names: Sequence[Name]) -> dict[Any, list[Any]] | None:
 def column_names(table: Any) -> tuple[Name, ...]:
     """A table's column names: integers stay integers, and other labels become text."""
     labels = list(table) if isinstance(table, Mapping) else frame_labels(table)
-    names = tuple(label if type(label) is str else as_name(label) for label in labels)
+    names = tuple(labels if set(map(type, labels)) <= {str, int} else map(as_name, labels))
     if len(set(names)) < len(names):
         repeated = [name for name, count in collections.Counter(names).items() if count > 1]
         raise ValueError(f"Column names appear more than once: {listing(repeated)}. Rename them.")

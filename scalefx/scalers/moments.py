@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,8 @@ from scalefx.scalers.rows import Rows
 
 _SAFE_TO_SQUARE = (1e-140, 1e140)
 _MOST_CANCELLATION = 1e3
+_SAMPLE = 32  # rows that give a rough mean on a device
+_DEVICE_BLOCK = 32  # rows
 
 
 @record("Moments")
@@ -82,9 +85,9 @@ def _on_device(rows: Rows) -> tuple[Extremes, Moments]:
     n, width = rows.offsets.shape
 
     def sums(x: Array) -> tuple[Array, Array, Array]:
-        rough = constant(x.sum(0) / n)
-        rest = (x - rough).sum(0) / n
-        return rough, rest, ((x - rough) ** 2).sum(0) / n - rest**2
+        rough = x[:: max(n // _SAMPLE, 1)].mean(0)
+        total, squares = _add_up([x], lambda block: (block - rough, (block - rough) ** 2))
+        return rough, total / n, squares / n - (total / n) ** 2
 
     def measure(x: Array) -> tuple[Extremes, Moments]:
         rough, rest, variance = sums(x)
@@ -102,6 +105,25 @@ def _on_device(rows: Rows) -> tuple[Extremes, Moments]:
         return _carefully(dataclasses.replace(rows, offsets=x))
 
     return shortcut(measure, careful)(rows.offsets)
+
+
+def _add_up(arrays: Sequence[Array], terms: Callable[..., Sequence[Array]]) -> Sequence[Array]:
+    """The column sums of both `terms(*arrays)`, in one pass on a device.
+
+    On the CPU, XLA writes out the terms of separate sums, but fuses those of a joint one. Short
+    blocks, added level by level, keep the rounding small.
+    """
+    (n, width), zero = arrays[0].shape, np.zeros((), arrays[0].dtype)
+
+    def add(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, Array]:
+        return a[0] + b[0], a[1] + b[1]
+
+    if n <= 2 * _DEVICE_BLOCK:
+        return jax.lax.reduce(terms(*arrays), (zero, zero), add, (0,))
+    whole = n - n % _DEVICE_BLOCK
+    blocks = (array[:whole].reshape(-1, _DEVICE_BLOCK, width) for array in arrays)
+    sums = _add_up(jax.lax.reduce(terms(*blocks), (zero, zero), add, (1,)), lambda *same: same)
+    return sums if whole == n else add(sums, _add_up([array[whole:] for array in arrays], terms))
 
 
 def _carefully(rows: Rows) -> tuple[Extremes, Moments]:

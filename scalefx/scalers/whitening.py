@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, divide, float_type, namespace
-from scalefx.base.blocks import map_threads, row_blocks, threads_for
+from scalefx.base.blocks import map_threads, reduce_columns, row_blocks, threads_for
 from scalefx.base.checks import Name, check_choice
 from scalefx.base.pytree import Tree, record, static
 from scalefx.scalers.affine import scale_fields
@@ -62,14 +62,15 @@ class Whitened(Scaled):
 
     def _rotation(self, x: Array, inverse: bool) -> Kernel:
         xp, (width, axes) = namespace(x), self.basis.shape
-        scaled = self.basis * (divide(1.0, self.gains) if inverse else self.gains)
-        if self.method == "pca":
-            factors = [scaled.T if inverse else scaled]
-        elif 2 * axes < width:  # the square matrix of wide data would be larger than the data
-            factors = [scaled, self.basis.T]
+        gains, dtype = divide(1.0, self.gains) if inverse else self.gains, float_type(x)
+        # The square matrix of wide data would be larger than the data.
+        if self.method == "zca" and 2 * axes >= width:
+            factors = [_product(self.basis * gains, self.basis.T).astype(dtype)]
         else:
-            factors = [_product(scaled, self.basis.T)]
-        factors = [factor.astype(float_type(x)) for factor in factors]
+            scaled = self.basis.astype(dtype)
+            scaled *= gains.astype(dtype)
+            factors = [scaled.T if inverse and self.method == "pca" else scaled]
+            factors += [self.basis.T.astype(dtype)] if self.method == "zca" else []
 
         def rotate(block: Array) -> Array:
             rows = block.reshape(-1, width)
@@ -142,7 +143,7 @@ class Whiten(Scaler):
         detail = summary.detail_of(Comoments)
         moments, extremes = detail.moments, summary.extremes
         factor = divide(moments.unit, _spread(moments, extremes)) / np.sqrt(moments.count.value)
-        variances, basis = np.linalg.eigh(detail.products * factor * factor[:, None])
+        variances, basis = _principal_axes(detail.products * factor * factor[:, None])
         return self._build(moments, extremes, variances, basis)
 
     def fit_rows(self, rows: Rows) -> Stats:
@@ -152,25 +153,39 @@ class Whiten(Scaler):
         # With fewer rows than columns, the rows' own products are the smaller problem.
         complete, extremes, moments = _measure(rows)
         z = _deviations(complete, moments, _spread(moments, extremes))(slice(None))
-        squares, across_rows = np.linalg.eigh(z @ z.T)
+        squares, across_rows = _principal_axes(z @ z.T)
         basis = z.T @ divide(across_rows, np.sqrt(np.maximum(squares, 0)))
         return self._build(moments, extremes, squares / moments.count.value[0], basis)
 
     def _build(
         self, moments: Moments, extremes: Extremes, variances: np.ndarray, basis: np.ndarray
     ) -> Whitened:
-        variances, basis = variances[::-1], basis[:, ::-1]
         scale, half_scale = scale_fields(moments.deviation() / 2, extremes.constant)
         # A direction is null if rounding, of the inputs or of the solver, explains its variance.
         spacing = extremes.resolution * np.hypot(moments.mean.value / scale, 1)
-        noise = np.minimum(spacing, _MOST_NOISE**0.5) ** 2 @ basis**2
+        noise = np.einsum("i,ij,ij->j", np.minimum(spacing, _MOST_NOISE**0.5) ** 2, basis, basis)
         real = variances > noise + 4 * len(basis) * np.finfo(float).eps * variances[0]
         gains = divide(1.0 * real, np.sqrt(np.where(real, variances, 0)))
-        # The first large entry sets the sign: the very largest is often a tie.
-        size = abs(basis)
-        leading = (size >= size.max(0) * (1 - 1e-4)).argmax(0)
-        basis = basis * (real * np.sign(basis[leading, np.arange(len(gains))]))
+        basis *= real * _leading_signs(basis)
         return Whitened(moments.mean, scale, half_scale, basis, gains[None], self.method)
+
+
+def _principal_axes(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues and eigenvectors, largest first."""
+    values, vectors = np.linalg.eigh(products)
+    return values[::-1], vectors[:, ::-1].copy()
+
+
+def _leading_signs(basis: np.ndarray) -> np.ndarray:
+    """The sign of each column's first large entry: the very largest is often a tie."""
+    (largest,) = reduce_columns(lambda block: [abs(block).max(0)], [np.maximum], basis)
+    large, signs = largest * (1 - 1e-4), np.zeros(len(largest))
+    for rows in reversed(row_blocks(basis, basis.itemsize)):
+        block = basis[rows]
+        is_large = abs(block) >= large
+        found = np.flatnonzero(is_large.any(0))
+        signs[found] = np.sign(block[is_large[:, found].argmax(0), found])
+    return signs
 
 
 def _cross_products(z: np.ndarray) -> np.ndarray:

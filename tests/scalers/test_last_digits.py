@@ -1,5 +1,6 @@
-"""Large integers keep their last digits by every route to a scaler."""
+"""Large values keep their last digits by every route to a scaler."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,3 +61,13 @@ def test_whiten_ignores_units_up_to_the_largest_float(shape):
     x = np.random.default_rng(0).uniform(-1, 1, shape)
     z = scaled(sfx.whiten("zca"), x * 1.7e308)
     np.testing.assert_allclose(z, scaled(sfx.whiten("zca"), x), atol=1e-9)
+
+
+@pytest.mark.parametrize("rows", [65, 4099, 1_000_003])
+def test_a_traced_fit_keeps_its_digits_at_any_length(rows):
+    rng = np.random.default_rng(rows)
+    spiked = np.where(np.arange(rows) % max(rows // 32, 1) == 0, 1e3, rng.random(rows))
+    x = np.c_[rng.normal(1e4, 1, rows), np.arange(rows), spiked].astype(np.float32)
+    stats = jax.jit(sfx.standard().fit)(x)
+    np.testing.assert_allclose(stats.center, x.mean(0, float), 2e-6)
+    np.testing.assert_allclose(stats.scale, x.std(0, float), 2e-6)
