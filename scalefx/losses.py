@@ -44,16 +44,25 @@ def row_losses(loss: Loss, outputs: jax.Array, targets: jax.Array) -> jax.Array:
     rows = len(targets)
     forms = [(outputs, targets)]
     if outputs.size == targets.size == rows:
-        # Losses expect vectors, columns or the shapes as they came. Only the last can broadcast.
-        forms[:0] = [(outputs.reshape(s), targets.reshape(s)) for s in [(rows,), (rows, 1)]]
+        # A loss may expect columns, vectors or one of each. Broadcasting gives itself away as
+        # (n, n) in these forms, except where a vector of outputs is indexed, so that comes last.
+        vector, column = (rows,), (rows, 1)
+        shapes = [
+            (outputs.shape, outputs.shape),
+            (column, column),
+            (column, vector),
+            (vector, vector),
+        ]
+        forms = [(outputs.reshape(a), targets.reshape(b)) for a, b in dict.fromkeys(shapes)]
     failures: list[Exception] = []
     for form in forms:
         try:
             losses = jnp.asarray(loss(*form))
-        except (IndexError, ValueError) as error:
+        except (AssertionError, IndexError, TypeError, ValueError) as error:
             failures.append(error)
             continue
-        if losses.shape in ((rows,), (rows, 1), form[1].shape):
+        per_output = losses.shape == form[1].shape and losses.shape == form[0].shape[: losses.ndim]
+        if per_output or losses.shape in ((rows,), (rows, 1)):
             return losses.reshape(rows, -1).mean(axis=1)
         failures.append(
             ValueError(
@@ -104,5 +113,5 @@ def _softmax_loss_jvp(
     primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
     logits, is_label = primals
-    slope = jax.nn.softmax(logits, axis=0) - is_label
+    slope = jax.nn.softmax(logits, axis=0) - is_label.astype(logits.dtype)
     return _softmax_loss(logits, is_label), (slope * tangents[0]).sum(axis=0)

@@ -105,4 +105,6 @@ def mlp(
             f"hidden (a list) and outputs must be positive whole numbers, got {hidden!r} and "
             f"{outputs!r}; for example mlp([64, 64], outputs=10)."
         )
+    if not callable(activation):
+        raise ValueError(f"activation must be a function such as jax.nn.tanh, got {activation!r}.")
     return Dense(tuple(map(int, hidden)), int(outputs), activation)

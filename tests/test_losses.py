@@ -62,6 +62,8 @@ def test_a_label_that_is_no_class_gives_nan():
         lambda z, y: (z - y) ** 2,
         lambda z, y: ((z - y) ** 2).mean(axis=-1),
         lambda z, y: (z[:, 0] - y.ravel()) ** 2,
+        lambda z, y: (z[..., 0] - y) ** 2,
+        lambda z, y: (z.sum(axis=-1) - y) ** 2,
     ],
 )
 def test_no_loss_broadcasts_rows_against_rows(loss, targets_shape):

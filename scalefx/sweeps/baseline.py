@@ -60,24 +60,35 @@ def _guesses(task: Task, outputs: tuple[int, ...], y: np.ndarray) -> list[np.nda
     guesses: list[Any] = [np.zeros(math.prod(outputs)), np.ones(math.prod(outputs))]
     if task == "classes":
         guesses += [shares := _class_shares(y, outputs[-1]), _log(shares)]
-    elif task != "other":
+    elif task == "other":  # such as a mean and a log-variance: one output may be in y's units
+        guesses += [
+            np.eye(1, math.prod(outputs), k) * y.mean() for k in {0, math.prod(outputs) - 1}
+        ]
+    else:
         mean = y.mean(axis=0, dtype=np.float64)
         guesses += [mean, np.median(y, axis=0), _log(mean), _log(mean) - _log(1 - mean)]
     return [np.reshape(guess, outputs).astype(np.float64) for guess in guesses]
 
 
 def _minimise(objective: Any, y: np.ndarray, guesses: list[np.ndarray]) -> np.ndarray:
-    from scipy.optimize import minimize
-
     values = np.array([objective(guess, y)[0] for guess in guesses])
     if not np.isfinite(values).any():
         raise ValueError(
             "loss is not finite for any constant output that was tried, the mean of y among "
             "them. Check that it suits the range of y."
         )
-    start = guesses[np.where(np.isfinite(values), values, np.inf).argmin()]
-    # The search is in units of the targets' spread and of the loss, whatever those are.
-    unit, size = float(y.std(dtype=np.float64)) or 1.0, abs(float(objective(start, y)[0])) or 1.0
+    best = guesses[np.where(np.isfinite(values), values, np.inf).argmin()]
+    # Outputs may be in the targets' units or, like logits, in none.
+    for unit in (float(y.std(dtype=np.float64)) or 1.0, 1.0) * 2:
+        best = _descend(objective, y, best, unit)
+    return best
+
+
+def _descend(objective: Any, y: np.ndarray, start: np.ndarray, unit: float) -> np.ndarray:
+    from scipy.optimize import minimize
+
+    first = float(objective(start, y)[0])
+    size = abs(first) or 1.0
 
     def relative(offset: np.ndarray) -> tuple[float, np.ndarray]:
         value, slope = objective(start + unit * offset.reshape(start.shape), y)
@@ -85,10 +96,9 @@ def _minimise(objective: Any, y: np.ndarray, guesses: list[np.ndarray]) -> np.nd
             return 1e6, np.zeros_like(offset)
         return float(value) / size, np.asarray(slope, np.float64).ravel() * unit / size
 
-    options = {"maxfun": 60, "ftol": 1e-7}
+    options = {"maxfun": 100, "ftol": 1e-7}
     found = minimize(relative, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options)
-    improved = found.fun < relative(np.zeros(start.size))[0]
-    return start + unit * found.x.reshape(start.shape) if improved else start
+    return start + unit * found.x.reshape(start.shape) if found.fun < first / size else start
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -31,6 +31,8 @@ def collect(
         fields |= {f"{split}_loss": loss, f"{split}_baseline": baselines[split]}
         if split == "train":
             first_loss = curves[..., 0]
+        elif split == "valid":
+            _refuse_overflow(request, np.isfinite(first_loss) & ~np.isfinite(curves[..., 0]))
         if split in request.watched:
             fields[f"{split}_curves"] = curves
         if request.task == "regression" or request.loss in SQUARED:
@@ -49,6 +51,19 @@ def collect(
         device=device,
         **fields,
     )
+
+
+def _refuse_overflow(request: Request, overflowed: np.ndarray) -> None:
+    """A loss that only the validation rows make infinite, before any update, is not divergence."""
+    for name, arm, runs in zip(request.names, request.arms, overflowed, strict=True):
+        if runs.any():
+            sizes = abs(arm.x["valid"]).reshape(len(arm.x["valid"]), -1)
+            row, column = np.unravel_index(sizes.argmax(), sizes.shape)
+            raise ValueError(
+                f"The loss on valid is not finite before training, under scaler {name!r}. Its "
+                f"largest input there is {sizes.max():.3g}, in row {row}, column {column}, and its "
+                f"largest target {abs(request.y['valid']).max():.3g}. Correct or drop that row."
+            )
 
 
 def _status(

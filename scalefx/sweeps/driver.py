@@ -23,10 +23,10 @@ from scalefx.sweeps.grid import Grid
 from scalefx.sweeps.hardware import Hardware, Plan, find_hardware, host_memory, refuse_beyond
 from scalefx.sweeps.progress import progress_bar
 from scalefx.sweeps.request import ARGUMENTS, Arm, Optimizer, Request
-from scalefx.sweeps.resume import Folder
+from scalefx.sweeps.resume import claimed
 from scalefx.sweeps.runner import Runner
 from scalefx.training import inputs
-from scalefx.training.loop import matmul_precision
+from scalefx.training.loop import tracing
 from scalefx.training.survey import survey
 from scalefx.training.targets import as_targets, task_of
 
@@ -99,45 +99,43 @@ def sweep(
     batch_size = inputs.checked_batch_size(batch_size, len(y["train"]))
     hardware = find_hardware(devices, max_memory, plan)
 
-    arms = []
-    for name, scaler in scalers.items():
-        stats, rows = checks.scaled(name, scaler, x)
-        arms.append(Arm(stats, rows, survey(model, rows["train"], batch_size, params)))
-    outputs = arms[0].survey.outputs
-    task = task_of(loss, outputs, y["train"])
-    watched = ("train", "valid") if train_curves else ("valid",)
-    request = Request(
-        model=model,
-        loss=loss,
-        optimizer=optimizer,
-        params=params,
-        task=task,
-        names=tuple(scalers),
-        arms=arms,
-        y={split: as_targets(ARGUMENTS[split], y[split], loss, outputs, task) for split in y},
-        rates=all_rates,
-        searching=searching,
-        seeds=np.array(all_seeds),
-        checkpoints=scored_steps,
-        watched=watched if "valid" in y else ("train",),
-        batch_size=batch_size,
-        shuffle=bool(shuffle),
-    )
-    with jax.default_matmul_precision(matmul_precision()):
+    with tracing(model, loss, optimizer):
+        arms = []
+        for name, scaler in scalers.items():
+            stats, rows = checks.scaled(name, scaler, x)
+            arms.append(Arm(stats, rows, survey(model, rows["train"], batch_size, params)))
+        outputs = arms[0].survey.outputs
+        task = task_of(loss, outputs, y["train"])
+        watched = ("train", "valid") if train_curves else ("valid",)
+        request = Request(
+            model=model,
+            loss=loss,
+            optimizer=optimizer,
+            params=params,
+            task=task,
+            names=tuple(scalers),
+            arms=arms,
+            y={split: as_targets(ARGUMENTS[split], y[split], loss, outputs, task) for split in y},
+            rates=all_rates,
+            searching=searching,
+            seeds=np.array(all_seeds),
+            checkpoints=scored_steps,
+            watched=watched if "valid" in y else ("train",),
+            batch_size=batch_size,
+            shuffle=bool(shuffle),
+        )
         grid = _run(request, hardware, resume, progress)
     return dataclasses.replace(grid, stable_rates=stable_rates(request))
 
 
 def _run(request: Request, hardware: Hardware, resume: Any, show_progress: bool | None) -> Grid:
-    folder = None
-    if resume is not None or hosts.is_shared(hardware.hosts):
-        digests = fingerprint(request)
-        if hosts.is_shared(hardware.hosts):
-            hosts.check_agreement(digests)
-        folder = None if resume is None else Folder(resume, digests)
+    is_shared = hosts.is_shared(hardware.hosts)
+    digests = fingerprint(request) if resume is not None or is_shared else {}
+    if is_shared:
+        hosts.check_agreement(digests)
     outputs = request.arms[0].survey.outputs
     baselines = constant_losses(request.loss, request.task, outputs, request.y)
-    with progress_bar("sweep", show_progress) as progress:
+    with claimed(resume, digests) as folder, progress_bar("sweep", show_progress) as progress:
         runner = Runner(request, hardware, folder, progress)
 
         def run(wanted: np.ndarray) -> Grid:
@@ -159,7 +157,7 @@ def _splits(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray
     for split, data in given.items():
         if data is None and split != "train":
             continue
-        x[split], targets = inputs.unpack(ARGUMENTS[split], data)
+        x[split], targets = inputs.unpack(ARGUMENTS[split], data, given["train"] if y else None)
         row = y.get("train", targets).shape[1:]
         if math.prod(row) != math.prod(targets.shape[1:]):
             raise ValueError(

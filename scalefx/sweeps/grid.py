@@ -30,6 +30,7 @@ class Best:
     status: str  # the worst among its seeds
     at_edge: bool  # the lowest or highest rate that was run, so a better one may lie beyond
     trained: bool  # whether any run of this scaler was ok
+    beats_constant: bool  # on the rows that it was chosen on
 
     @property
     def note(self) -> str:
@@ -39,6 +40,9 @@ class Best:
         caveats = {
             "nothing trained: no run beat the constant predictor": not self.trained,
             f"a seed {self.status} at this rate": self.trained and self.status != "ok",
+            "no better than the constant predictor there": (
+                self.status == "ok" and not self.beats_constant
+            ),
             "at the edge of the rates": self.at_edge,
         }
         return "; ".join(text for text, applies in caveats.items() if applies)
@@ -149,6 +153,7 @@ class Grid(Presentable):
             status=next(kind for kind in ("diverged", "stalled", "ok") if kind in status[index]),
             at_edge=rates[winner] in (rates.min(), rates.max()),
             trained="ok" in status,
+            beats_constant=bool(self.mean_loss[row, index] < self.baseline_loss),
         )
 
     def to_frame(self) -> "pandas.DataFrame":

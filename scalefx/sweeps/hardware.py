@@ -27,7 +27,7 @@ class Hardware:
 def find_hardware(
     devices: Sequence[jax.Device] | None, max_memory: float | None, plan: Plan | None
 ) -> Hardware:
-    chosen = tuple(jax.devices() if devices is None else devices)
+    chosen = tuple(jax.devices() if devices is None else np.ravel(np.array(devices, object)))
     usable = chosen and all(isinstance(device, jax.Device) for device in chosen)
     if not usable or len(set(chosen)) < len(chosen) or len({d.platform for d in chosen}) > 1:
         raise ValueError(

@@ -26,7 +26,6 @@ _MOST_TILES_A_JOB = 16
 _MOST_STATE_A_JOB = 2**27
 _TRACING_SETTINGS = (
     jax.default_matmul_precision,
-    jax.default_prng_impl,
     jax.threefry_partitionable,
 )
 
@@ -164,7 +163,7 @@ class Planner:
         for split, y in request.y.items():
             x = request.arms[stack[0]].x[split]
             is_one_batch = split == "train" and request.batch_size is None
-            room = len(y) if is_one_batch else capacity(len(y), window, request.model)
+            room = len(y) if is_one_batch else capacity(len(y), window, request.model, request.loss)
             rows[split] = Rows(
                 Shape((len(stack), room, *x.shape[1:]), x.dtype),
                 Shape((room, *y.shape[1:]), y.dtype),

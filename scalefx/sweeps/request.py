@@ -1,7 +1,6 @@
 """A sweep's arguments, checked, and its rows, scaled by stats from the training rows alone."""
 
 import dataclasses
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -124,7 +123,7 @@ def checked_seeds(seeds: Any) -> Sequence[int]:
 
 def checked_checkpoints(checkpoints: Any, steps: int) -> np.ndarray:
     """The steps at which runs are scored, always with the first and the last."""
-    if isinstance(checkpoints, numbers.Number):
+    if np.ndim(checkpoints) == 0:
         count = min(inputs.whole_number("checkpoints", checkpoints, 1), steps)
         return np.arange(count + 1) * steps // count
     chosen = [inputs.whole_number("Each of checkpoints", step, 0, steps) for step in checkpoints]

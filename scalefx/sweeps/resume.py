@@ -20,9 +20,9 @@ class Folder:
     """Claims a folder for the call with these digests, or refuses one that another call holds."""
 
     def __init__(self, path: str | os.PathLike[str], digests: dict[str, str]) -> None:
-        self._path, self._call = Path(path), digest(digests)[:16]
+        self._path, self._call = Path(path).expanduser(), digest(digests)[:16]
         self._path.mkdir(parents=True, exist_ok=True)
-        claim = self._path / f"{self._call}.call"
+        claim = self._claim = self._path / f"{self._call}.call"
         self._refuse_others(claim, digests)
         if not claim.exists():
             archive.write(claim, digests)
@@ -31,6 +31,11 @@ class Folder:
             except ValueError:
                 claim.unlink(missing_ok=True)
                 raise
+
+    def release_if_unused(self) -> None:
+        kept = (path.suffix in (".running", ".finished") for path in self._path.rglob("*"))
+        if not any(kept):
+            self._claim.unlink(missing_ok=True)
 
     def finished(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The runs and scores of each finished job."""
@@ -58,6 +63,20 @@ class Folder:
                 f"resume={str(self._path)!r} holds the work of a call with a different {changed}. "
                 "Repeat that call, choose another folder, or delete this one to start again."
             )
+
+
+@contextlib.contextmanager
+def claimed(path: Any, digests: dict[str, str]) -> Iterator[Folder | None]:
+    """The folder at `path`, if any. A call that is refused leaves it free for the corrected one."""
+    if path is not None and not isinstance(path, str | os.PathLike):
+        raise ValueError(f'resume must name a folder, such as "runs/first", got {path!r}.')
+    folder = None if path is None else Folder(path, digests)
+    try:
+        yield folder
+    except ValueError:
+        if folder:
+            folder.release_if_unused()
+        raise
 
 
 def _read(path: Path) -> Any:

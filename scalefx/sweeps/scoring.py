@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 
 from scalefx.losses import Loss, row_losses
-from scalefx.models import Dense, ModelLike
+from scalefx.models import ModelLike
+from scalefx.sweeps.layout import can_put_rows_last
 from scalefx.training.loop import State, forward
-from scalefx.training.targets import Task
+from scalefx.training.targets import LOGISTIC, SOFTMAX, SQUARED, Task
 
 
 class Rows(NamedTuple):
@@ -24,12 +25,14 @@ def window_on(device: jax.Device) -> int:
     return 512 if device.platform == "cpu" else 4096
 
 
-def capacity(rows: int, window: int, model: ModelLike) -> int:
+def capacity(rows: int, window: int, model: ModelLike, loss: Loss) -> int:
     """Rows rounded up a little, so that splits of like size share compiled code.
 
-    A split scored whole shows its padding to the model, so only built-in ones get any there.
+    A split scored whole shows its padding to the model and the loss, so it gets some only where
+    both are known to treat each row by itself.
     """
-    if rows <= 2 * window and not isinstance(model, Dense):
+    is_by_row = can_put_rows_last(model) and loss in SQUARED + LOGISTIC + SOFTMAX
+    if rows <= 2 * window and not is_by_row:
         return rows
     grain = 1 << max(5, rows.bit_length() - 4)
     return -(-rows // grain) * grain

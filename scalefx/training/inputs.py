@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from scalefx.base.checks import Name, name_columns
-from scalefx.base.tables import is_table, read_columns, read_matrix
+from scalefx.base.tables import column_names, is_table, read_columns, read_matrix
 
 MAX_STEPS = 2**31 - 2**16
 MAX_SEED = 2**32 - 1
@@ -35,18 +35,24 @@ def checked_batch_size(batch_size: int | None, rows: int) -> int | None:
     return int(batch_size)
 
 
-def unpack(argument: str, data: Any) -> tuple[Any, np.ndarray]:
-    """A pair `(x, y)` on the host, with `x` a table or an array, and as many rows in each."""
+def unpack(argument: str, data: Any, like: Any = None) -> tuple[Any, np.ndarray]:
+    """A pair `(x, y)` on the host, with `x` a table or an array, and as many rows in each.
+
+    If `y` and that of the pair `like` are both tables, their columns are matched by name.
+    """
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise ValueError(f"{argument} must be a pair (x, y), got a {type(data).__name__}.")
     x, y = data
     if is_table(x):
         rows = len(next(iter(read_columns(x).values()), ())) if isinstance(x, dict) else len(x)
     else:
+        if hasattr(x, "toarray"):
+            raise ValueError(f"x in {argument} is a sparse matrix; pass x.toarray().")
         x = np.asarray(x) if isinstance(x, jax.Array | list | tuple) else x
         rows = len(x) if np.ndim(x) else 0
+    names = column_names(like[1]) if like and is_table(like[1]) and is_table(y) else None
     try:
-        y = np.asarray(read_matrix(y).dense())
+        y = np.asarray(read_matrix(y, names).dense())
     except ValueError as error:
         raise ValueError(
             f"y in {argument} must be numbers; number any classes from 0, as "

@@ -1,7 +1,8 @@
 """The training loop of one run. `train` compiles it as it is; `sweep` vmaps it."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ import optax
 
 from scalefx.losses import Loss, row_losses
 from scalefx.models import ModelLike, Params, StatefulModel
+from scalefx.training.keyed import pinned
 
 Batch = tuple[jax.Array, jax.Array]
 
@@ -28,7 +30,8 @@ class State(NamedTuple):
 
 def initial_state(model: ModelLike, seed: jax.Array, x: jax.Array, params: Params) -> State:
     """The model's part of the state: drawn from the seed, unless `params` are given."""
-    key = jax.random.key(seed)
+    # Other generators, under vmap, draw every run's numbers from the first run's key.
+    key = jax.random.key(seed, impl="threefry2x32")
     if not isinstance(model, StatefulModel):
         return State(model.init(key, x) if params is None else params, None, None, None)
     drawn, state = model.init(key, x)
@@ -135,3 +138,10 @@ def first_pace(step_seconds: float) -> int:
 def matmul_precision() -> str:
     """Full float32 unless the user chose otherwise: TF32 and bfloat16 hurt raw data most."""
     return jax.default_matmul_precision.value or "highest"
+
+
+@contextlib.contextmanager
+def tracing(*functions: Any) -> Iterator[None]:
+    """The setting in which a user's model, loss and optimiser are traced."""
+    with jax.default_matmul_precision(matmul_precision()), pinned(*functions):
+        yield

@@ -19,9 +19,9 @@ from scalefx.training.loop import (
     Learner,
     State,
     first_pace,
-    matmul_precision,
     paced,
     stride_on,
+    tracing,
 )
 from scalefx.training.survey import survey
 from scalefx.training.targets import as_targets, task_of
@@ -82,14 +82,13 @@ def train(
     x, y = inputs.unpack("data", data)
     x = inputs.as_features("x in data", x)
     batch_size = inputs.checked_batch_size(batch_size, len(x))
-    sizes = survey(model, x, batch_size, params)
-    y = as_targets("data", y, loss, sizes.outputs, task_of(loss, sizes.outputs, y))
-
-    learner = Keyed((model, loss, optimizer))
     batches = Batches(len(x), seed if shuffle else None) if batch_size else None
     most = min(_MOST_STEPS_A_CALL, max(1, _MOST_ROWS_A_CALL // (batch_size or 1)))
     losses = np.empty(steps, x.dtype)
-    with jax.default_matmul_precision(matmul_precision()):
+    with tracing(model, loss, optimizer):
+        sizes = survey(model, x, batch_size, params)
+        y = as_targets("data", y, loss, sizes.outputs, task_of(loss, sizes.outputs, y))
+        learner = Keyed((model, loss, optimizer))
         state = _start(learner, np.uint32(seed), x[:batch_size], params)
         rows = jax.device_put((x, y))
         stride = stride_on(rows[0].device)

@@ -1,5 +1,6 @@
 """Reads targets as the model and the loss need them, and tells what kind of task they are."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,8 @@ Task = Literal["regression", "binary", "signs", "classes", "one-hot", "other"]
 LOGISTIC = (losses.binary_cross_entropy, optax.sigmoid_binary_cross_entropy)
 SOFTMAX = (losses.cross_entropy, optax.softmax_cross_entropy_with_integer_labels)
 SQUARED = (losses.squared_error, optax.squared_error)
+SIGNED = (optax.hinge_loss, optax.losses.perceptron_loss)
+_ELEMENTWISE = (optax.l2_loss, optax.huber_loss, optax.log_cosh, *SIGNED)
 
 
 def task_of(loss: Loss, outputs: tuple[int, ...], y: np.ndarray) -> Task:
@@ -31,15 +34,29 @@ def task_of(loss: Loss, outputs: tuple[int, ...], y: np.ndarray) -> Task:
                 "number of classes; argmax undoes one-hot labels."
             )
         return "classes"
+    if loss is optax.softmax_cross_entropy and (not matched or math.prod(outputs) < 2):
+        raise ValueError(
+            f"optax.softmax_cross_entropy needs one output and one column of y for each class, "
+            f"got outputs of shape {outputs} a row and y of shape {y.shape}. For integer labels "
+            "use cross_entropy; for a single output, binary_cross_entropy."
+        )
     if not matched:
-        if loss in LOGISTIC + SQUARED:
+        if loss in LOGISTIC + SQUARED + _ELEMENTWISE:
             raise ValueError(
                 f"The model has outputs of shape {outputs} a row but y has shape {y.shape}; set "
                 "the model's outputs= to the number of columns in y."
             )
-        return "classes" if labelled and y.dtype.kind in "biu" else "other"
+        # Floats count as labels only if they are exactly the model's classes.
+        is_labels = labelled and (
+            y.dtype.kind in "biu" or np.array_equal(np.unique(y), np.arange(outputs[-1]))
+        )
+        return "classes" if is_labels else "other"
     if loss in LOGISTIC:
         return "binary"
+    if loss in SIGNED:
+        return "signs"
+    if loss is optax.softmax_cross_entropy:
+        return "one-hot"
     if not np.all((y == 0) | (y == 1)):
         return "signs" if np.all(abs(y) == 1) else "regression"
     is_one_hot = y.ndim == 2 and y.shape[1] > 1 and np.all(y.sum(axis=1) == 1)
@@ -65,6 +82,11 @@ def as_targets(
         raise ValueError(
             f"{subject} has labels {listing(np.unique(y[wrong]).tolist())}, outside the two "
             "classes 0 and 1. Recode them, or use cross_entropy with one output a class."
+        )
+    if loss in SIGNED and (wrong := abs(floats) != 1).any():
+        raise ValueError(
+            f"{subject} has labels {listing(np.unique(y[wrong]).tolist())}, but this loss needs "
+            "-1 and +1. For labels 0 and 1, pass 2 * y - 1."
         )
     # A user's loss may index by its labels. Any other arithmetic on integers could wrap.
     if task == "binary" and y.dtype.kind in "iu" and loss not in LOGISTIC + SQUARED:

@@ -134,6 +134,28 @@ def test_tables_are_matched_by_name_and_named_in_errors(frame):
         sfx.sweep(sfx.linear(), sfx.squared_error, (spoilt, [1.0, 2.0]))
 
 
+def test_target_columns_are_matched_by_name_too():
+    y = pd.DataFrame({"p": SIGNAL, "q": -SIGNAL})
+    swapped = sweep(y, sfx.linear(2), valid=(X[50:80], y[50:80][["q", "p"]]))
+    assert (swapped.valid_loss == sweep(y, sfx.linear(2)).valid_loss).all()
+
+
+def test_seeds_stay_paired_under_another_default_generator():
+    with jax.default_prng_impl("rbg"):
+        starts = sweep(optimizer=lambda rate: optax.sgd(rate)).curves[..., 0]
+    assert (starts == sweep().curves[..., 0]).all()
+
+
+def test_a_users_loss_sees_no_padding():
+    grid = sweep(loss=lambda z, y: 0 * z + y.mean(), steps=1)
+    np.testing.assert_allclose(grid.valid_loss, SIGNAL[50:80].mean(), rtol=1e-5)
+
+
+def test_a_validation_row_that_overflows_is_not_called_divergence():
+    with pytest.raises(ValueError, match=r"valid.*1e\+20, in row 10, column 2"):
+        sweep(x=with_value(X, (60, 2), 1e20))
+
+
 def test_large_integers_reach_the_raw_arm_unwrapped_and_the_scaled_arm_whole():
     x, y = 2**60 + np.arange(240).reshape(80, 3) % 50, np.arange(80) * 3 % 50.0
     params = [{"w": np.full((3, 1), 2.0**-60, np.float32), "b": np.zeros(1, np.float32)}]
@@ -184,6 +206,8 @@ def with_value(array, index, value):
         ({"y": LABELS + 2**32, "loss": sfx.cross_entropy, "model": sfx.linear(3)}, "3 classes"),
         ({"y": LABELS / 2, "loss": sfx.cross_entropy, "model": sfx.linear(3)}, "labels 0.5"),
         ({"y": LABELS, "loss": sfx.cross_entropy}, "one output a class"),
+        ({"y": SIGNAL > 0, "loss": optax.hinge_loss}, r"needs -1 and \+1"),
+        ({"resume": True}, "resume must name a folder"),
         ({"model": sfx.linear(2)}, "outputs= to the number of columns"),
         ({"model": sfx.Model(lambda key, x: jnp.ones(4), lambda w, x: x @ w)}, "width of x"),
         ({"loss": lambda z, y: ((z - y) ** 2).mean()}, "one value for each"),

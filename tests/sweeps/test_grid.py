@@ -53,6 +53,8 @@ def test_best_is_chosen_on_validation_rows():
     assert grid.train_loss[0].argmin() == 2 and grid.best("raw").learning_rate == 0.25
     assert grid.stable_rates.tolist() == [1, 1]
     assert str(grid).startswith("Final validation loss")
+    misled = sfx.sweep(sfx.linear(), sfx.squared_error, (x, x), valid=(x, -x), **options).best()
+    assert misled.status == "ok" and "no better than the constant predictor" in misled.note
 
 
 def test_a_diverged_seed_counts_against_its_rate():
@@ -92,6 +94,12 @@ SHARES = np.bincount(CLASSES) / len(Y)
         (sfx.binary_cross_entropy, 1, np.array([0.0, 0, 0, 1]), math.log(4) - 0.75 * math.log(3)),
         (sfx.cross_entropy, 3, CLASSES, -SHARES @ np.log(SHARES)),
         (optax.softmax_cross_entropy, 3, np.eye(3)[CLASSES], -SHARES @ np.log(SHARES)),
+        (
+            lambda z, y: (z[:, 0] - y) ** 2 * jnp.exp(-z[:, 1]) + z[:, 1],
+            2,
+            Y / 1000 + 1000,
+            1 + np.log(np.var(Y / 1000)),
+        ),
         (lambda z, y: abs(z - y), 1, Y, abs(Y - np.median(Y)).mean()),
         (
             lambda z, y: jnp.maximum(0.9 * (y - z), 0.1 * (z - y)),

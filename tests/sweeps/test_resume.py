@@ -108,3 +108,9 @@ def test_a_changed_call_is_refused(change, part, used_folder):
     with pytest.raises(ValueError, match=f"a different {part}"):
         sweep(**{"model": scaled_by(ONES), "resume": used_folder} | change)
     assert set(used_folder.iterdir()) == before
+
+
+def test_a_refused_call_leaves_the_folder_free_for_the_corrected_one(tmp_path):
+    with pytest.raises(ValueError, match="Lower batch_size"):
+        sweep(resume=tmp_path, batch_size=64, max_memory=1000)
+    assert_same(sweep(resume=tmp_path), sweep())

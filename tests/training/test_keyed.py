@@ -5,6 +5,7 @@ import numpy as np
 import optax
 import pytest
 
+import scalefx as sfx
 from scalefx.training.keyed import Keyed
 
 
@@ -29,8 +30,49 @@ def test_two_functions_of_a_user_are_never_confused():
 
 
 def test_a_mutable_dataclass_is_keyed_by_its_present_fields():
-    model = dataclasses.make_dataclass("Model", ["widths"])([4])
+    @dataclasses.dataclass
+    class Model:
+        widths: list
+
+    model = Model([4])
     before = Keyed(model)
     assert Keyed(model) == before
     model.widths.append(4)
     assert Keyed(model) != before
+
+
+def test_every_schedule_is_a_key_even_with_unassigned_variables():
+    assert len({Keyed(optax.exponential_decay(0.1, 10, rate)) for rate in (0.5, 0.5, 0.9)}) == 2
+
+
+DECAY = 0.0
+
+
+def test_a_changed_global_or_attribute_never_runs_stale_code(monkeypatch):
+    class Shift:
+        def __init__(self):
+            self.traces, self.by = [], 0.0
+
+        def init(self, key, x):
+            return np.float32(1)
+
+        def apply(self, w, x):
+            self.traces.append(x.shape)
+            return 0 * w * x[:, 0] + w + self.by
+
+    def optimizer(rate):
+        return optax.chain(optax.add_decayed_weights(DECAY), optax.sgd(rate))
+
+    def loss_after_a_step():
+        options = {"scalers": {"raw": sfx.identity()}, "learning_rates": [0.25], "steps": 1}
+        data = np.ones(4), np.zeros(4)
+        return sfx.sweep(model, sfx.squared_error, data, optimizer=optimizer, **options).loss.item()
+
+    model = Shift()
+    assert loss_after_a_step() == 0.5**2
+    traces = len(model.traces)
+    assert loss_after_a_step() == 0.5**2 and len(model.traces) == traces
+    monkeypatch.setitem(globals(), "DECAY", 1.0)
+    assert loss_after_a_step() == 0.25**2
+    model.by = 1.0
+    assert loss_after_a_step() == 0.75**2

@@ -74,7 +74,11 @@ def test_state_is_kept_from_the_optimiser_and_each_step_has_its_own_key():
     [
         ({"optimizer": optax.sgd}, r"optax.sgd\(0.01\)"),
         ({"data": (X, Y[:9])}, "10 rows in x"),
-        ({"data": (X[:, :2], Y), "params": ZEROS}, "expect 3 columns but x has 2"),
+        ({"data": (X[:, :2], Y), "params": ZEROS}, r"params have shapes.*\(3, 1\).*\(2, 1\)"),
+        ({"model": sfx.mlp([4]), "params": ZEROS}, "params have shapes"),
+        ({"params": [{"w": np.zeros((3, 1), int), "b": np.zeros(1)}]}, r"params\[0\]\['w'\]"),
+        ({"data": (X, X), "loss": optax.huber_loss}, "outputs= to the number of columns"),
+        ({"data": (X, Y > 0), "loss": optax.softmax_cross_entropy}, "use cross_entropy"),
         ({"data": (X * [1, 1e39, 1], Y)}, "too large for float32 in column 1"),
         ({"data": (X, ["a"] * 10)}, "y in data must be numbers"),
         ({"data": X}, "pair"),
