@@ -128,6 +128,8 @@ def read_dataset(x: Any, y: Any, roles: Roles) -> Dataset:
         labels = read_beside("target", y, total)
     else:
         labels = read_columns(table, [roles.target])[roles.target]
+    if roles.target is None and is_table(x):
+        _refuse_target_among(columns, labels)
     positions = np.flatnonzero(~labels.missing)
     is_declared = roles.task is None and roles.target in roles.categorical
     target = read_target(labels.take(positions), "classification" if is_declared else roles.task)
@@ -160,6 +162,19 @@ def read_dataset(x: Any, y: Any, roles: Roles) -> Dataset:
     amounts = [column.values for column in numbers.values() if not column.clock]
     untidy.refuse_totals(amounts if target.classes else [*amounts, target.values], positions)
     return Dataset(numbers, categories, row_shape, target, positions, total, readings)
+
+
+def _refuse_target_among(columns: dict[Name, Column], target: Column) -> None:
+    """`compare(table, table["y"])` would let every model read the answer."""
+    for name, column in columns.items():
+        if column.levels == target.levels and np.array_equal(
+            column.data,
+            target.data,
+            equal_nan=column.data.dtype.kind == target.data.dtype.kind == "f",
+        ):
+            raise ValueError(
+                f"Column {name!r} is the target itself. Pass target={name!r} or drop=[{name!r}]."
+            )
 
 
 def _read_feature(column: Column, declared: bool) -> tuple[Column, str]:

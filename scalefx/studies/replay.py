@@ -49,6 +49,8 @@ class Predictor:
     def predict(self, rows: Any) -> np.ndarray:
         """For each raw row, its class, or a number in the target's own units."""
         outputs = self.outputs(rows)
+        if self.target_stats is not None and outputs.size > len(outputs):
+            raise ValueError("The model has several outputs for one target; read them by .outputs.")
         if self.target_stats is not None:
             return invert(self.target_stats, outputs.astype(np.float64).reshape(len(outputs)))
         if outputs.size > len(outputs):
@@ -110,7 +112,7 @@ def replay(
     data, valid, test = ((x[side], prepared.y[side]) for side in prepared.sides)
     model, loss = code.learner(len(study.classes or ()), data[0])
 
-    def trained(steps: int) -> Predictor:
+    def trained(steps: int, rate: float) -> Predictor:
         done = train(
             model,
             loss,
@@ -123,17 +125,25 @@ def replay(
         parts = preparation, prepared.target_stats, study.classes
         return Predictor(model, loss, done.params, done.state, *parts, rate, done.losses)
 
-    start, recorded = (
-        trained(0).loss_on(*valid),
-        grid.curves[grid.scalers.index(scaler), best.index],
-    )
-    if math.isfinite(recorded[0, 0]) and not math.isclose(start, recorded[0, 0], rel_tol=1e-3):
-        raise ValueError(
-            f"The run starts at loss {start:.6g}, but in the study it started at "
-            f"{recorded[0, 0]:.6g}. Pass the model ({settings.model}) and the loss "
-            f"({settings.loss}) that the study used."
-        )
-    predictor = trained(steps)
+    def check(checkpoint: int, tolerance: float, remedy: str) -> None:
+        step, expected = int(grid.checkpoints[checkpoint]), recorded[checkpoint]
+        found = trained(step, float(grid.learning_rates[best.index])).loss_on(*valid)
+        if math.isfinite(expected) and not math.isclose(found, expected, rel_tol=tolerance):
+            raise ValueError(
+                f"The run {f'is at step {step}' if step else 'starts'} at loss {found:.6g}, but in "
+                f"the study it was at {expected:.6g}. Pass {remedy} that the study used."
+            )
+
+    recorded = grid.curves[grid.scalers.index(scaler), best.index, 0]
+    check(0, 1e-3, f"the model ({settings.model}) and the loss ({settings.loss})")
+    # Only a run that descends steadily is sure to repeat: others amplify rounding.
+    if (
+        "optimizers" in settings.custom
+        and best.status == "ok"
+        and (np.diff(recorded[:3]) < 0).all()
+    ):
+        check(1, 0.02, f"the optimiser {optimizer!r}")
+    predictor = trained(steps, rate)
     return dataclasses.replace(
         predictor, valid_loss=predictor.loss_on(*valid), test_loss=predictor.loss_on(*test)
     )

@@ -1,6 +1,7 @@
 """A study's settings, which are saved, and its code, which is not."""
 
 import dataclasses
+import functools
 import importlib.metadata
 import platform
 from collections.abc import Mapping
@@ -19,7 +20,7 @@ from scalefx.studies.dataset import Roles
 from scalefx.sweeps.request import Optimizer, checked_optimizer
 from scalefx.training import inputs
 from scalefx.training.survey import survey
-from scalefx.training.targets import SOFTMAX
+from scalefx.training.targets import SIGNED, SOFTMAX
 
 SCALERS = {
     "raw": identity(),
@@ -72,11 +73,17 @@ class Code:
         if isinstance(model, Dense) and model.outputs == 1 and needs_all:
             model = dataclasses.replace(model, outputs=classes)
         if self.loss is not None:
-            return model, self.loss
+            return model, _on_zero_and_one(self.loss) if self.loss in SIGNED else self.loss
         if not classes:
             return model, squared_error
         is_one_logit = classes == 2 and survey(model, x, None, None).outputs in ((), (1,))
         return model, binary_cross_entropy if is_one_logit else cross_entropy
+
+
+@functools.cache
+def _on_zero_and_one(loss: Loss) -> Loss:
+    """A loss of labels -1 and +1, for classes that a study numbers 0 and 1."""
+    return functools.wraps(loss)(lambda outputs, labels: loss(outputs, 2 * labels - 1))
 
 
 def checked_optimizers(optimizers: Any) -> dict[str, Optimizer]:

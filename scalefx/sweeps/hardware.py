@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import jax
+import numpy as np
 
 from scalefx.base.checks import check_choice
 

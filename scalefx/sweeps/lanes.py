@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from scalefx.sweeps.layout import can_put_rows_last, flip_first_layer, with_rows_last
+from scalefx.sweeps.request import optimizer_at
 from scalefx.sweeps.scoring import Rows, score
 from scalefx.sweeps.tiles import Tile
 from scalefx.training.keyed import Keyed
@@ -100,19 +101,7 @@ def _restored(stored: Any, spec: Spec) -> State:
 def learner_at(parts: tuple[Any, ...], rate: jax.Array) -> Learner:
     """The learner of one run, from `(model, loss, optimizer)` and its traced rate."""
     model, loss, optimizer = parts
-    try:
-        transformation = optimizer(rate)
-    except jax.errors.ConcretizationTypeError as error:
-        raise ValueError(
-            "optimizer needs the rate as a Python number, but a sweep passes all rates at once. "
-            "Multiply a schedule that peaks at 1 by it: "
-            "lambda rate: optax.adam(lambda step: rate * schedule(step))."
-        ) from error
-    if not hasattr(transformation, "update"):
-        raise ValueError(
-            f"optimizer(rate) must return an optax transformation, got {transformation!r}."
-        )
-    return Learner(model, loss, transformation)
+    return Learner(model, loss, optimizer_at(optimizer, rate))
 
 
 def _source(rows: Rows, source: jax.Array) -> jax.Array | int:

@@ -10,7 +10,7 @@ import optax
 
 from scalefx.diagnostics.curvature import least_squares_stable_rate
 from scalefx.sweeps.grid import Grid
-from scalefx.sweeps.request import Request
+from scalefx.sweeps.request import Request, optimizer_at
 from scalefx.training.keyed import Keyed
 
 PER_DECADE = 2
@@ -93,10 +93,10 @@ def trimmed(grid: Grid) -> Grid:
 def _normalises(optimizer: Keyed[Any], params: Keyed[Any]) -> bool:
     """Whether the optimiser, like Adam, divides out the gradient's size. Only a guess needs it."""
 
-    def update(weights: Any) -> Any:
-        rule = optax.with_extra_args_support(optimizer.value(1.0))
+    def update(weights: Any, rate: jax.Array) -> Any:
+        rule = optax.with_extra_args_support(optimizer_at(optimizer.value, rate))
         extras = {"value": 1.0, "grad": weights, "value_fn": optax.tree.norm}
         return rule.update(weights, rule.init(weights), weights, **extras)
 
-    operations = str(jax.make_jaxpr(update)(params.value))
+    operations = str(jax.make_jaxpr(update)(params.value, np.float32(1)))
     return "sqrt" in operations or "sign" in operations

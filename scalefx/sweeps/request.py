@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import optax
 
@@ -92,6 +93,23 @@ def checked_optimizer(optimizer: Any) -> Optimizer:
     return optimizer
 
 
+def optimizer_at(optimizer: Optimizer, rate: jax.Array) -> optax.GradientTransformation:
+    """The transformation for a traced rate."""
+    try:
+        transformation = optimizer(rate)
+    except jax.errors.ConcretizationTypeError as error:
+        raise ValueError(
+            "optimizer needs the rate as a Python number, but a sweep passes all rates at once. "
+            "Multiply a schedule that peaks at 1 by it: "
+            "lambda rate: optax.adam(lambda step: rate * schedule(step))."
+        ) from error
+    if not hasattr(transformation, "update"):
+        raise ValueError(
+            f"optimizer(rate) must return an optax transformation, got {transformation!r}."
+        )
+    return transformation
+
+
 def checked_rates(learning_rates: Any) -> np.ndarray:
     rates = np.atleast_1d(learning_rates)
     if rates.ndim != 1 or not len(rates) or rates.dtype.kind not in "fiu":
@@ -114,6 +132,8 @@ def checked_rates(learning_rates: Any) -> np.ndarray:
 def checked_seeds(seeds: Any) -> Sequence[int]:
     if np.ndim(seeds) == 0:
         return range(inputs.whole_number("seeds", seeds, 1, inputs.MAX_SEED))
+    if isinstance(seeds, jax.Array) and seeds.dtype == np.uint32:
+        raise ValueError("seeds must be a count or a list of whole numbers, not a JAX key.")
     given = np.asarray(seeds, object).tolist()
     chosen = [inputs.whole_number("Each of seeds", seed, 0, inputs.MAX_SEED) for seed in given]
     if not chosen or len(set(chosen)) < len(chosen):

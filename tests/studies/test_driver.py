@@ -132,3 +132,22 @@ def test_a_loaded_study_needs_its_data_and_custom_code_again(houses, tmp_path):
     assert run.test_loss == pytest.approx(result.test_loss, rel=1e-4)
     assert np.mean(run.predict(test) == test["price"]) == pytest.approx(result.test_metric)
     assert result.test_metric > 0.8
+
+
+def test_a_target_left_among_the_columns_is_refused():
+    table = {"x": np.arange(30.0) % 7, "y": np.sqrt(np.arange(30.0))}
+    with pytest.raises(ValueError, match="Column 'y' is the target itself"):
+        sfx.compare(table, table["y"])
+
+
+def test_a_hinge_loss_gets_signs_and_a_rerun_needs_the_same_optimiser(tmp_path):
+    x = np.random.default_rng(0).normal(size=200)
+    table, options = {"x": x, "y": np.where(x > 0, "up", "down")}, {"loss": optax.hinge_loss}
+    options |= {"model": sfx.linear(), "optimizers": {"mine": lambda rate: optax.sgd(rate)}}
+    settings = {"scalers": {"raw": sfx.identity()}, "learning_rates": [0.05], "splits": 2}
+    study = sfx.compare(table, "y", steps=200, **settings, **options)
+    assert study.rerun().predict({"x": [-1.0, 1.0]}).tolist() == ["down", "up"]
+    sfx.save(tmp_path / "study", study)
+    options["optimizers"] = {"mine": lambda rate: optax.sgd(5 * rate)}
+    with pytest.raises(ValueError, match="Pass the optimiser 'mine'"):
+        sfx.load(tmp_path / "study").rerun(data=table, **options)

@@ -74,7 +74,7 @@ def test_a_grid_reloads_exactly(grid, tmp_path):
 def test_a_grid_saved_by_the_first_release_opens_whole():
     # Never regenerate the file. It holds least squares on x = 1000, 3000 and y = -1, 3, from zero
     # weights. Standardised, each step multiplies the error by 1 - 2 * rate.
-    grid = sfx.load(Path(__file__).parent / "grid-0.1.sfx")
+    grid = sfx.load(Path(__file__).parents[1] / "saved" / "grid-1.sfx")
     assert grid.scalers == ("raw", "écart") and grid.learning_rates.tolist() == [0.25, 0.125]
     assert grid.status[..., 0].tolist() == [["diverged", "diverged"], ["ok", "ok"]]
     expected = 5 * np.array([[0.5], [0.75]]) ** (2 * grid.checkpoints)
