@@ -5,6 +5,7 @@ import datetime
 import functools
 import itertools
 import numbers
+import sys
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -222,6 +223,8 @@ def from_objects(name: Name, cells: Sequence[Any]) -> Column:
         if exact.dtype.kind in "biu":
             return Column(name, filled(exact, 0), absent if absent.any() else None)
         low, high = int(min(present)), int(max(present))
+        if max(-low, high) > sys.float_info.max:
+            raise ValueError(f"Column {name!r} holds integers beyond float64; divide them first.")
         if 0 < (high - low) * 2**32 < max(-low, high):
             raise ValueError(
                 f"Column {name!r} holds integers beyond 64 bits that differ only in their last "

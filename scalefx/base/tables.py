@@ -104,6 +104,9 @@ def read_columns(x: Any, names: Sequence[Name] | None = None) -> dict[Name, Colu
         if array.ndim == 2 and not is_column_major(array):
             array = transposed(array, array.dtype).T
         cells = list(array.T) if array.ndim == 2 else [array]
+        if isinstance(x, Matrix) and x.origin is not None:
+            for index in np.flatnonzero(abs(x.origin) >= 2**53):
+                cells[index] = _whole_numbers(x, index)
         x = dict(zip(labels or range(len(cells)), cells, strict=True))
     available = column_names(x)
     names = available if names is None else names
@@ -117,6 +120,13 @@ def read_columns(x: Any, names: Sequence[Name] | None = None) -> dict[Name, Colu
         lengths = listing((column.name, len(column)) for column in columns)
         raise ValueError(f"Columns must have the same number of rows, got {lengths}.")
     return dict(zip(names, columns, strict=True))
+
+
+def _whole_numbers(matrix: Matrix, column: int) -> list[int | None]:
+    """A column of integers that `dense` would round."""
+    origin = int(matrix.origin[column])  # type: ignore[index]
+    offsets = matrix.values.reshape(len(matrix.values), -1)[:, column].tolist()
+    return [origin + round(offset) if offset == offset else None for offset in offsets]
 
 
 def read_matrix(x: Any, names: Sequence[Name] | None = None) -> Matrix:
@@ -221,7 +231,10 @@ def _read_column(name: Name, cells: Any) -> Column:
         return frame_columns(cells, [0], [name])[0]
     array = as_array(cells)
     if array.ndim != 1:
-        raise ValueError(f"Column {name!r} must have one value a row, got shape {array.shape}.")
+        raise ValueError(
+            f"Column {name!r} must have one value a row, got shape {array.shape}. Pass a data "
+            "frame or a dict of columns; turn a list of records into one of those first."
+        )
     if array.dtype.kind == "S":
         array = np.char.decode(array)
     return from_objects(name, array.tolist()) if array.dtype.kind in "OUT" else Column(name, array)

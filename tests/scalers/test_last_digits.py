@@ -49,9 +49,17 @@ def test_through_an_earlier_part_of_a_chain(first):
     np.testing.assert_allclose(sfx.apply(stats, table[1:2])[0, 1], 0.25)
 
 
+@pytest.mark.parametrize("first", [sfx.identity(), sfx.impute()])
+def test_codes_stay_distinct_on_the_way_to_one_hot(first):
+    z = scaled(sfx.chain(first, sfx.one_hot()), {"id": IDS, "b": [0.5, 0.5, 0.5]})
+    np.testing.assert_array_equal(z, np.c_[np.eye(3), np.ones(3)])
+
+
 def test_integers_beyond_64_bits_are_refused_where_rounding_would_merge_them():
     with pytest.raises(ValueError, match="'id' holds integers beyond 64 bits"):
         sfx.standard().fit({"id": [2**70, 2**70 + 1]})
+    with pytest.raises(ValueError, match="'id' holds integers beyond float64"):
+        sfx.standard().fit({"id": [10**400, 1]})
     assert scaled(sfx.minmax(), {"id": [2**70, 2**71]}).tolist() == [[0], [1]]
     assert scaled(sfx.one_hot(), {"id": [str(2**70), str(2**70 + 1)]}).tolist() == [[1, 0], [0, 1]]
 
