@@ -38,8 +38,9 @@ PAIRS = {
     "one_hot": (sfx.one_hot(), lambda: sk.OneHotEncoder(sparse_output=False, dtype=np.float32)),
 }
 SHAPES = {"tall": (500_000, 32), "wide": (2_000, 10_000), "small": (300, 5)}
-# scikit-learn takes seconds a call for these, so they get a tenth of the rows or columns.
+# scikit-learn takes seconds a call for these, so most get a tenth of the rows or columns.
 SLOW = {"quantile", "normal", "power", "impute", "one_hot", "whiten"}
+FULL_SIZE = {("whiten", "tall"), ("whiten", "wide"), ("impute", "tall"), ("one_hot", "tall")}
 
 
 def draw(name: str, shape: tuple[int, int], dtype: str, seed: int) -> np.ndarray:
@@ -105,7 +106,7 @@ def cases(rng: np.random.Generator) -> Iterator[Case]:
         width = int(2 ** rng.uniform(1, 9))
         drawn = (int(2 ** rng.uniform(18, 23)) // width, width)
         for label, (n, d) in {**SHAPES, "drawn": drawn}.items():
-            if name in SLOW and label in ("tall", "wide") and (name, label) != ("whiten", "tall"):
+            if name in SLOW and label in ("tall", "wide") and (name, label) not in FULL_SIZE:
                 n, d = (n // 10, d) if label == "tall" else (n // 4, d // 10)
             for dtype in ("float32", "float64") if label in ("tall", "wide") else ("float64",):
                 yield from array_cases(name, label, (n, d), dtype, int(rng.integers(2**31)))

@@ -105,7 +105,7 @@ def read_columns(x: Any, names: Sequence[Name] | None = None) -> dict[Name, Colu
             array = transposed(array, array.dtype).T
         cells = list(array.T) if array.ndim == 2 else [array]
         if isinstance(x, Matrix) and x.origin is not None:
-            for index in np.flatnonzero(abs(x.origin) >= 2**53):
+            for index in np.flatnonzero(abs(x.origin) >= 2**53).tolist():
                 cells[index] = _whole_numbers(x, index)
         x = dict(zip(labels or range(len(cells)), cells, strict=True))
     available = column_names(x)
@@ -192,7 +192,7 @@ def as_array(x: Any) -> np.ndarray:
         if x.dtype.kind in "OSUT" or (x.dtype.kind in "iu" and _may_be_rounded(x.compressed())):
             return np.array(x.tolist(), object)  # with None for masked
         if x.dtype.kind in "mM":
-            return np.ma.filled(x, x.dtype.type("NaT"))
+            return np.ma.filled(x, np.array("NaT", x.dtype))
         return np.ma.filled(x.astype(float_type(x)), np.nan)
     if isinstance(x, np.ndarray):
         return np.asarray(x)

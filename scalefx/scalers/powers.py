@@ -22,6 +22,7 @@ from scalefx.scalers.rows import Axis, Rows, as_axis
 from scalefx.scalers.stats import Kernel, Stats
 
 _FARTHEST = 80.0  # exp of more than this overflows float32
+_NARROW = 16  # columns
 _FINEST_SPREAD = 2.0**-42  # relative; a thousand steps of float64
 
 
@@ -60,7 +61,7 @@ class Powered(Stats):
         xp, t = namespace(x), self._terms(x)
 
         def transform(block: Array) -> Array:
-            u = t.sign * block.astype(t.sign.dtype, copy=False)
+            u = t.sign * _by_column(block).astype(t.sign.dtype, copy=False)
             if self.method == "box-cox":
                 u = u if xp is np else xp.where(u > 0, u, xp.nan)
                 y = power_of(t.near, log_ratio(u, t.pivot, 0))
@@ -87,15 +88,17 @@ class Powered(Stats):
             u = xp.where(
                 v > -1, pivot + (pivot + shift) * xp.expm1(v), (pivot + shift) * xp.exp(v) - shift
             )
-            return t.sign * xp.where(far, -u, u)
+            return xp.where(far, -t.sign, t.sign) * u
 
         return inverse
 
     def _unstandardize(self, z: Array, t: "_Terms") -> tuple[Array, Array, Array]:
         """Whether each value lies across zero from the pivot, its exponent, and its power."""
         xp = namespace(z)
-        y = t.sign * (z * t.deviation + t.mean)
+        y = t.sign * (_by_column(z) * t.deviation + t.mean)
         far = (y < t.at_zero) & (self.method != "box-cox")
+        if xp is np and not far.any():
+            return False, t.near, y
         across = (t.at_zero - xp.where(far, y, t.at_zero)) / t.slope
         return far, xp.where(far, 2 - t.near, t.near), xp.where(far, across, y)
 
@@ -124,6 +127,12 @@ class _Terms:
     slope: Array  # at zero
     mean: Array
     deviation: Array
+
+
+def _by_column(block: Array) -> Array:
+    """A narrow host block with each column together: NumPy is slow along short rows."""
+    narrow = isinstance(block, np.ndarray) and block.ndim == 2 and block.shape[1] < _NARROW
+    return np.asfortranarray(block) if narrow else block
 
 
 def log_ratio(u: Array, pivot: Array, shift: int) -> Array:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -86,7 +86,7 @@ def on_host(stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool) -> np
 
     itemsize = dtype.itemsize * (1 if stats.takes_out else _TEMPORARIES)
     if x.ndim == len(stats.layout.shape) or x.size * itemsize <= BLOCK_BYTES:
-        result = np.asarray(run(stats, kernel_of(stats), x), dtype)
+        result = np.asarray(run(stats, kernel_of(stats), x), dtype, _order(x))
         return result.copy() if np.may_share_memory(result, x) else result
 
     tasks = []
@@ -95,7 +95,7 @@ def on_host(stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool) -> np
         blocks = row_blocks(strip, itemsize, stats.shortest_block)
         tasks += [(piece, kernel, (rows, columns)) for rows in blocks]
     shape = x.shape if stats.columnwise else (len(x), *run(*tasks[0][:2], x[:1]).shape[1:])
-    out = np.empty(shape, dtype, order="F" if is_column_major(x) else "C")
+    out = np.empty(shape, dtype, _order(x))
 
     def fill(task: tuple["Stats", "Kernel", Any]) -> None:
         piece, kernel, where = task
@@ -106,6 +106,10 @@ def on_host(stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool) -> np
 
     map_threads(fill, tasks, x.size)
     return out
+
+
+def _order(x: np.ndarray) -> Literal["C", "F"]:
+    return "F" if is_column_major(x) else "C"
 
 
 def _strips(stats: "Stats", x: np.ndarray) -> list[tuple["Stats", Any]]:
