@@ -192,7 +192,7 @@ def as_array(x: Any) -> np.ndarray:
         if x.dtype.kind in "OSUT" or (x.dtype.kind in "iu" and _may_be_rounded(x.compressed())):
             return np.array(x.tolist(), object)  # with None for masked
         if x.dtype.kind in "mM":
-            return np.ma.filled(x, np.array("NaT", x.dtype))
+            return np.where(x.mask, np.array("NaT", x.dtype), x.data)
         return np.ma.filled(x.astype(float_type(x)), np.nan)
     if isinstance(x, np.ndarray):
         return np.asarray(x)
