@@ -75,10 +75,10 @@ def forward(params, x):
 
 
 NAMED = {
-    "tiny": Workload(300, 2, None, (8,), "binary", "sgd", (4, 32, 8), 500),
-    "linear": Workload(569, 30, None, (), "binary", "sgd", (4, 32, 8), 500),
-    "tabular": Workload(16_000, 8, 256, (64, 64), "regression", "adam", (4, 16, 2), 500),
-    "image": Workload(4_000, 784, 128, (128,), "classes", "sgd", (3, 12, 2), 200),
+    "tiny": Workload(300, 2, None, (8,), "binary", "sgd", (4, 32, 8), 1000),
+    "linear": Workload(569, 30, None, (), "binary", "sgd", (4, 32, 8), 1000),
+    "tabular": Workload(16_000, 8, 256, (64, 64), "regression", "adam", (4, 16, 2), 1000),
+    "image": Workload(4_000, 784, 128, (128,), "classes", "sgd", (3, 12, 2), 1000),
 }
 
 

@@ -84,7 +84,7 @@ class Planner:
         """Copies the rows of some scalers to the devices."""
         request, rows = self._request, {}
         for split, room in self._shapes(stack).rows.items():
-            x, y = np.zeros(room.x.shape, room.x.dtype), np.zeros(room.y.shape, room.y.dtype)
+            x, y = _aligned_zeros(room.x), np.zeros(room.y.shape, room.y.dtype)
             count = len(request.y[split])
             np.stack([request.arms[scaler].x[split] for scaler in stack], out=x[:, :count])
             y[:count] = request.y[split]
@@ -185,6 +185,12 @@ class Planner:
             stride_on(devices[0]),
             tuple(setting.value for setting in _TRACING_SETTINGS),
         )
+
+
+def _aligned_zeros(shape: Shape) -> np.ndarray:
+    """On a 64-byte boundary, where a CPU device takes the array over and does not copy it."""
+    raw = np.zeros(bytes_of(shape) + 64, np.uint8)
+    return np.ndarray(shape.shape, shape.dtype, raw, -raw.ctypes.data % 64)
 
 
 def _by_stack(runs: np.ndarray, stacks: list[Stack]) -> list[tuple[Stack, np.ndarray]]:

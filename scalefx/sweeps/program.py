@@ -115,15 +115,22 @@ def compiled(spec: Spec) -> Program:
     return Program(spec, done.pop("start"), done.pop("advance"), done, state_bytes, peak)
 
 
-def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, int]:
+def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any]:
     if spec.devices[0].platform != "cpu":
         return {}
     if (
         function is start_lane
     ):  # it runs once a tile, and full optimisation doubles its compile time
         return {"xla_backend_optimization_level": 1}
-    # The widest vectors pay only along rows.
-    return {"xla_cpu_prefer_vector_width": 512} if spec.rows_last else {}
+    if not spec.rows_last:
+        return {}
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # pays only along rows
+    model = spec.learner.value[0]
+    if not model.hidden and model.outputs == 1 and spec.batch_size is None:
+        # The step is then two plain products, which Eigen does faster than XLA's default library.
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_REDUCE"
+        options["xla_cpu_multi_thread_eigen"] = False
+    return options
 
 
 def bytes_of(shapes: Any) -> int:
