@@ -72,11 +72,13 @@ def fresh_process(setup: str, statement: str) -> Job:
     return job
 
 
-def measure(case: Case, budget: float = 1.0) -> dict[str, Cost]:
-    """Each side's best of up to 30 alternating calls: at least three, more within `budget` s."""
+def measure(case: Case) -> dict[str, Cost]:
+    """Each side's best of its alternating calls: more of them the shorter they are."""
     jobs = {"scalefx": case.ours, **case.peers}
     if case.cold:
-        rounds = [{name: job() for name, job in jobs.items()} for _ in range(3)]
+        rounds = [{name: job() for name, job in jobs.items()}]
+        for _ in range(min(2, _repeats(sum(cost.seconds for cost in rounds[0].values())))):
+            rounds.append({name: job() for name, job in jobs.items()})
         return {name: min(costs[name] for costs in rounds) for name in jobs}
     ours = case.ours()
     for peer in case.peers.values():
@@ -86,10 +88,15 @@ def measure(case: Case, budget: float = 1.0) -> dict[str, Cost]:
     first = {name: cost_of(job) for name, job in jobs.items()}
     best = {name: cost.seconds for name, cost in first.items()}
     close = [name for name in jobs if name == "scalefx" or best[name] < 2 * _peer_time(best)]
-    for _ in range(min(29, max(2, int(budget / sum(best[name] for name in close))))):
+    for _ in range(_repeats(sum(best[name] for name in close))):
         for name in close:
             best[name] = min(best[name], seconds_of(jobs[name]))
     return {name: Cost(best[name], first[name].megabytes) for name in jobs}
+
+
+def _repeats(round_seconds: float) -> int:
+    """Further rounds after the first: a second's worth, from 2 to 29; none if it took over 15 s."""
+    return 0 if round_seconds > 15 else min(29, max(2, int(1 / round_seconds)))
 
 
 def _peer_time(seconds: Mapping[str, float]) -> float:
