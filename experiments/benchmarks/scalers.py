@@ -108,6 +108,7 @@ def cases(rng: np.random.Generator) -> Iterator[Case]:
         for label, (n, d) in {**SHAPES, "drawn": drawn}.items():
             if name in SLOW and label in ("tall", "wide") and (name, label) not in FULL_SIZE:
                 n, d = (n // 10, d) if label == "tall" else (n // 4, d // 10)
-            for dtype in ("float32", "float64") if label in ("tall", "wide") else ("float64",):
+            dtypes = ["float32", "float64"] if label in ("tall", "wide") else ["float64"]
+            for dtype in dtypes[:1] if name in SLOW and label == "wide" else dtypes:
                 yield from array_cases(name, label, (n, d), dtype, int(rng.integers(2**31)))
     yield from map(first_call, ("standard", "minmax", "normal"))
