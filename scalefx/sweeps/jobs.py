@@ -1,5 +1,6 @@
-"""Trains one job, a short span of steps at a time, and retires its runs as they turn to NaN."""
+"""Trains one job, a short span of steps at a time, and retires tiles that turn to NaN."""
 
+import itertools
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -61,19 +62,27 @@ class Training:
         if self._live.sum() < live:  # where some have died, more soon will
             self._pace = min(self._pace, 2 * end)
         self.step = end
-        if self.unfinished:
-            self._retire()
-        else:
+        self._retire()
+        if not self.unfinished:
             self._score_end()
 
     def snapshot(self) -> dict[str, Any]:
         """All that `restore` needs, as NumPy arrays."""
-        state = jax.tree.leaves(self._state_by_run())
-        return {"step": self.step, "scores": self.scores, "live": self._live, "state": state}
+        return {
+            "step": self.step,
+            "scores": self.scores,
+            "live": self._live,
+            "shape": (self._tile.groups, self._tile.lanes),
+            "tiles": self._tiles,
+            "states": [jax.device_get(jax.tree.leaves(state)) for state in self._states],
+        }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
+        if snapshot["shape"] != (self._tile.groups, self._tile.lanes):  # another machine's plan
+            return
         self.step, self.scores, self._live = snapshot["step"], snapshot["scores"], snapshot["live"]
-        self._regroup(jax.tree.unflatten(jax.tree.structure(self._states[0]), snapshot["state"]))
+        structure, self._tiles = jax.tree.structure(self._states[0]), snapshot["tiles"]
+        self._states = [jax.tree.unflatten(structure, leaves) for leaves in snapshot["states"]]
 
     def _packed(self, runs: np.ndarray) -> np.ndarray:
         return runs[pack(self._groups[runs], self._tile)]
@@ -137,23 +146,15 @@ class Training:
             (tile, split, self._score(split, tile, state))
             for tile, state in zip(self._tiles, self._states, strict=True)
             for split in self._program.score
-            if self._live[tile].any()
         ]
         for tile, split, scores in results:
             self.scores[tile, self._splits.index(split), -1] = scores
         self.scores[~self._live, :, -1] = np.nan
 
     def _retire(self) -> None:
-        if self._live.all() or len(self._packed(np.flatnonzero(self._live))) == len(self._tiles):
-            return
-        self._regroup(self._state_by_run())
+        """Drops the tiles whose runs are all dead; sorted by rate, those lie together.
 
-    def _state_by_run(self) -> Any:
-        """The state on the host, a line for each run; that of a retired run is arbitrary."""
-        position = np.zeros(len(self._live), int)
-        position[self._tiles.ravel()] = np.arange(self._tiles.size)
-        return jax.tree.map(lambda *tiles: np.concatenate(tiles)[position], *self._states)
-
-    def _regroup(self, state: Any) -> None:
-        self._tiles = self._packed(np.flatnonzero(self._live))
-        self._states = [jax.tree.map(lambda a, t=tile: a[t], state) for tile in self._tiles]
+        No run moves to another lane, where it could round differently.
+        """
+        kept = self._live[self._tiles].any(axis=1)
+        self._tiles, self._states = self._tiles[kept], list(itertools.compress(self._states, kept))

@@ -79,7 +79,7 @@ class _StoredKey:
 
 
 def _stored(state: State, spec: Spec) -> Any:
-    """The state as plain arrays in the loop's layout, which NumPy can regroup and save."""
+    """The state as plain arrays in the loop's layout, which can be saved."""
 
     def plain(leaf: jax.Array) -> Any:
         if jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key):

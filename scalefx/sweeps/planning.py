@@ -42,7 +42,7 @@ class Family:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Job:
-    """A few tiles that one worker trains in step, so that their live runs can be regrouped."""
+    """A few tiles that one worker trains in step, sharing their batch order."""
 
     family: Family
     stack: Stack

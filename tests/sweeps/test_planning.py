@@ -69,22 +69,29 @@ def test_scalers_may_differ_in_width():
     assert grid.best("one-hot").loss < 1e-6 < 4 < grid.best("codes").loss
 
 
-def test_retiring_dead_runs_changes_no_survivor(monkeypatch):
-    regrouped, regroup = [], jobs.Training._regroup
-    monkeypatch.setattr(jobs.Training, "_regroup", lambda *a: regrouped.append(regroup(*a)))
-    monkeypatch.setattr(planning, "_JOBS_A_WORKER", 1e-3)
-    # The noise keeps a typed key in the optimiser's state, which must survive regrouping.
+def test_dead_tiles_are_retired_and_no_survivor_changes(monkeypatch):
+    reached, retire = [], jobs.Training._retire
+
+    def note_step(training):
+        reached.append(training.step)
+        retire(training)
+
+    monkeypatch.setattr(jobs.Training, "_retire", note_step)
+    monkeypatch.setattr(planning, "_MOST_TILES_A_JOB", 1)
+    # The noise keeps a typed key in the optimiser's state.
     options = {
         "model": sfx.linear(),
         "optimizer": lambda rate: optax.noisy_sgd(rate, 1e-4, key=jax.random.key(0)),
         "batch_size": 32,
         "plan": "tiled",
     }
-    stable, wild = np.logspace(-3, -2, 10), np.logspace(6, 8, 10)
+    stable, wild = np.logspace(-3, -2, 16), np.logspace(6, 8, 16)
+    alone = sweep(learning_rates=[*stable, *stable + 0.01], **options)
     mixed = sweep(learning_rates=[*stable, *wild], **options)
-    assert regrouped
-    assert (mixed.curves[:, :10] == sweep(learning_rates=stable, **options).curves).all()
-    assert (mixed.status[:, 10:] == "diverged").all() and np.isfinite(mixed.curves[..., 0]).all()
+    tiles = 2 * 2 * 3
+    assert reached.count(mixed.steps) == tiles + tiles // 2
+    assert (mixed.curves[:, :16] == alone.curves[:, :16]).all()
+    assert (mixed.status[:, 16:] == "diverged").all() and np.isfinite(mixed.curves[..., 0]).all()
 
 
 @pytest.mark.parametrize("batch_size", [None, 32])
