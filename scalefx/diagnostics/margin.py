@@ -69,6 +69,8 @@ def _separator_of_many(data: Standardized, signs: np.ndarray) -> tuple[np.ndarra
         w = _graded_separator(signed, lengths)
         if w is None:
             return None
+        if len(active) == data.rows:
+            return w, (signed @ w).min()
         weights = to_raw @ w
         candidates = np.setdiff1d(pool, active, assume_unique=True)
         scores = signs[candidates] * (data.take(candidates) @ weights[:-1] + weights[-1])
