@@ -5,10 +5,15 @@ import html
 import re
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from scalefx.base.extras import require
 
 _LONGEST_UNWRAPPED = 24  # letters in a cell of LaTeX
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_LIGATURE = re.compile(r"([-',])(?=\1)")
+_NUMBER = re.compile(r"[-+<>≥≤ ]*\d")
+_MARKDOWN = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>|$&~"})
 _LATEX = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -41,7 +46,7 @@ class Table:
     def alignments(self) -> list[str]:
         """Columns that hold numbers go right; the first, and those of words, go left."""
         numeric = [
-            any(re.match(r"[-+<>≥≤ ]*\d", row[column]) for row in self.rows)
+            any(_NUMBER.match(row[column]) for row in self.rows)
             for column in range(1, len(self.header))
         ]
         return ["left", *("right" if is_numeric else "left" for is_numeric in numeric)]
@@ -71,8 +76,8 @@ class Presentable:
         require("jinja2", "export")
         table = self._summary()
         sentences = [f"{text.rstrip('.')}." for text in (table.caption, *table.notes)]
-        header, *rows = _escaped(table, _latex_text)
-        frame = require("pandas", "export").DataFrame(rows, columns=header, dtype=object)
+        pandas, cells = require("pandas", "export"), np.array(_escaped(table, _latex_text), object)
+        frame = pandas.DataFrame(cells[1:], columns=pandas.Index(cells[0], object), dtype=object)
         longest = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
         styler = frame.style.set_table_styles([{"selector": "footnotesize", "props": ":;"}])
         return styler.hide(axis="index").to_latex(
@@ -93,15 +98,15 @@ class Presentable:
 
 def one_line(text: str) -> str:
     """`text` with line breaks and other control characters turned into spaces."""
-    return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", text).split())
+    return " ".join(_CONTROL.sub(" ", text).split())
 
 
 def _markdown_text(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
+    return one_line(text).translate(_MARKDOWN)
 
 
 def _latex_text(text: str) -> str:
-    return re.sub(r"([-',])(?=\1)", r"\1{}", one_line(text).translate(_LATEX))  # no ligatures
+    return _LIGATURE.sub(lambda found: found[0] + "{}", one_line(text).translate(_LATEX))
 
 
 def _escaped(table: Table, escape: Callable[[str], str]) -> list[list[str]]:

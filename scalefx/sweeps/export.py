@@ -43,16 +43,20 @@ def as_dataset(grid: "Grid") -> Any:
     labels = (list(grid.scalers), grid.learning_rates, grid.seeds, grid.checkpoints)
     return require("xarray", "export").Dataset(
         {
-            name: (
-                axes,
-                np.broadcast_to(values, np.shape(values)),
-            )  # read-only, as the grid shares it
+            name: (axes, _read_only(values))
             for axes, group in groups.items()
             for name, values in group.items()
         },
         coords=dict(zip((*_RUN, "step"), labels, strict=True)),
         attrs=_measured(grid, "device", "batch_size"),
     )
+
+
+def _read_only(values: Any) -> np.ndarray:
+    """A view, so that the dataset shares the grid's memory and cannot change it."""
+    view = np.asarray(values).view()
+    view.flags.writeable = False
+    return view
 
 
 def _scores(grid: "Grid") -> dict[str, np.ndarray]:
