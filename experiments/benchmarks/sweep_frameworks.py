@@ -1,4 +1,4 @@
-"""`sweep` against PyTorch and scikit-learn, on the named workloads with a smaller grid.
+"""`sweep` against PyTorch and scikit-learn, on the named workloads with fewer runs and steps.
 
 PyTorch is not a dependency: install it to run this module.
 """
@@ -32,8 +32,9 @@ def _loss(task, params, x, y):
     outputs = x @ params[-2] + params[-1]
     if task == "classes":
         return functional.cross_entropy(outputs, y.long())
-    loss = functional.binary_cross_entropy_with_logits if task == "binary" else functional.mse_loss
-    return loss(outputs[:, 0], y)
+    if task == "binary":
+        return functional.binary_cross_entropy_with_logits(outputs[:, 0], y)
+    return (outputs[:, 0] - y).square().mean()  # mse_loss fails under nested vmap
 
 
 def _draw(work, seed):
@@ -54,7 +55,7 @@ def _train(work, loss, step, x, x_valid, seed):
             curve.append(loss(x_valid, y_valid))
         for index in range(work.steps // CHECKPOINTS if segment < CHECKPOINTS else 0):
             rows = slice(None) if order is None else torch.from_numpy(order[segment, index])
-            step(x[rows], y[rows])
+            step(x[..., rows, :], y[rows])
     with torch.no_grad():
         return torch.stack(curve), loss(x, y)
 
@@ -62,11 +63,6 @@ def _train(work, loss, step, x, x_valid, seed):
 def _optimizer(work, params, rate):
     kind = torch.optim.Adam if work.optimizer == "adam" else torch.optim.SGD
     return kind(params, lr=rate, fused=True)
-
-
-def _cells(work):
-    scaled = zip(*map(torch.from_numpy, scaled_by_hand(work)), strict=True)
-    return itertools.product(scaled, range(work.grid[2]))
 
 
 def torch_loop(work):
@@ -81,33 +77,37 @@ def torch_loop(work):
 
         return _train(work, loss, step, *splits, seed)
 
-    return [run(*cell, float(rate)) for cell in _cells(work) for rate in work.rates]
+    scaled = zip(*map(torch.from_numpy, scaled_by_hand(work)), strict=True)
+    cells = itertools.product(scaled, range(work.grid[2]), work.rates.tolist())
+    return [run(*cell) for cell in cells]
 
 
 def torch_vmap(work):
-    """Vmapped over the rates: one optimiser steps them all, through views of stacked weights."""
-    batched = partial(torch.func.vmap, in_dims=(0, None, None))
-    loss = partial(_loss, work.task)
-    losses, gradients = batched(loss), batched(torch.func.grad(loss))
+    """Every run at once, by rate, scaler and seed. Only full-batch cases have several seeds."""
+    scalers, rates, seeds = work.grid
+    drawn = zip(*(_draw(work, seed) for seed in range(seeds)), strict=True)
+    params = [torch.stack([torch.stack([torch.stack(leaf)] * scalers)] * rates) for leaf in drawn]
+    losses = partial(_loss, work.task)
+    for x_axis in (None, 0, None):
+        losses = torch.func.vmap(losses, in_dims=(0, x_axis, None))
 
-    def run(splits, seed):
-        params = [torch.stack([leaf] * len(work.rates)) for leaf in _draw(work, seed)]
-        grads = [torch.zeros_like(leaf) for leaf in params]
-        groups = []
-        for index, rate in enumerate(work.rates):
-            groups.append({"params": [leaf[index] for leaf in params], "lr": float(rate)})
-            for view, grad in zip(groups[-1]["params"], grads, strict=True):
-                view.grad = grad[index]
-        optimizer = _optimizer(work, groups, 0.0)
+    # One optimiser steps them all, with a group of views for each rate.
+    groups = [{"params": [], "lr": rate} for rate in work.rates.tolist()]
+    for leaf in params:
+        leaf.requires_grad_().grad = torch.zeros_like(leaf)
+        for group, view, grad in zip(groups, leaf.detach(), leaf.grad, strict=True):
+            view.grad = grad
+            group["params"].append(view)
+    optimizer = _optimizer(work, groups, 0.0)
 
-        def step(x, y):
-            for kept, fresh in zip(grads, gradients(params, x, y), strict=True):
-                kept.copy_(fresh)
-            optimizer.step()
+    def step(x, y):
+        fresh = torch.autograd.grad(losses(params, x, y).sum(), params)
+        for leaf, grad in zip(params, fresh, strict=True):
+            leaf.grad.copy_(grad)
+        optimizer.step()
 
-        return _train(work, partial(losses, params), step, *splits, seed)
-
-    return [run(*cell) for cell in _cells(work)]
+    splits = map(torch.from_numpy, scaled_by_hand(work))
+    return _train(work, partial(losses, params), step, *splits, seed=0)
 
 
 def grid_search(work):
@@ -140,6 +140,7 @@ def grid_search(work):
 def cases(rng):
     peers = {"torch.func.vmap": torch_vmap, "PyTorch loop": torch_loop, "GridSearchCV": grid_search}
     for name, named in NAMED.items():
-        work = dataclasses.replace(named, grid=(2, 8, 1 if named.batch_size else 4))
+        work = dataclasses.replace(named, grid=(2, 8, 1 if named.batch_size else 4), steps=300)
         jobs = {peer: partial(function, work) for peer, function in peers.items()}
-        yield Case(f"{name}, {' x '.join(map(str, work.grid))}", partial(with_scalefx, work), jobs)
+        title = f"{name}, {' x '.join(map(str, work.grid))}, {work.steps} steps"
+        yield Case(title, partial(with_scalefx, work), jobs)
