@@ -1,4 +1,8 @@
-"""`diagnose` beside the same figures from NumPy, SciPy and scikit-learn."""
+"""`diagnose` beside the same figures from NumPy, SciPy and scikit-learn.
+
+The peers do less: they check no values, find no rank and give no advice. On tiny data that fixed
+work is most of the time.
+"""
 
 import jax.numpy as jnp
 import numpy as np

@@ -1,4 +1,8 @@
-"""`save` and `load` of fitted scalers beside joblib, which scikit-learn's users rely on."""
+"""`save` and `load` of fitted scalers beside joblib, which scikit-learn's users rely on.
+
+joblib keeps no checksum, and scikit-learn's scalers hold fewer bytes. Install zlib-ng, or the
+checksum takes most of a large load.
+"""
 
 import os
 import tempfile
