@@ -9,6 +9,8 @@ import numpy as np
 
 from scalefx.base.extras import require
 
+WIDTH = 100  # letters in a line of a printed report
+
 _LONGEST_UNWRAPPED = 24  # letters in a cell of LaTeX
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _LIGATURE = re.compile(r"([-',])(?=\1)")
@@ -99,6 +101,11 @@ class Presentable:
 def one_line(text: str) -> str:
     """`text` with line breaks and other control characters turned into spaces."""
     return " ".join(_CONTROL.sub(" ", text).split())
+
+
+def several(count: int, noun: str) -> str:
+    """Words such as "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _markdown_text(text: str) -> str:

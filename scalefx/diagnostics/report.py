@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scalefx.base.presenting import Table
+from scalefx.base.presenting import WIDTH, Table, one_line, several
 
 if TYPE_CHECKING:
     from scalefx.diagnostics.diagnosis import Diagnosis
 
-WIDTH = 100
 _LONGEST_TABLE = 12
 _LONGEST_NAME = 24
 
@@ -58,7 +57,7 @@ def findings(diagnosis: "Diagnosis") -> dict[str, str]:
         found["columns"] = f"{_LONGEST_TABLE} of {len(d.std):,} shown; in all, {summary}"
     if d.incomplete_rows:
         found["missing values"] = (
-            f"{_several(d.incomplete_rows, 'incomplete row')} left out of every figure; "
+            f"{several(d.incomplete_rows, 'incomplete row')} left out of every figure; "
             "fill them with impute() before training"
         )
     found["rank"] = f"{d.rank:,} of {len(d.std) + 1:,}, bias included"
@@ -90,7 +89,7 @@ def summary(diagnosis: "Diagnosis") -> Table:
 
 
 def _size(diagnosis: "Diagnosis") -> str:
-    return f"{_several(diagnosis.rows, 'row')} x {_several(len(diagnosis.std), 'column')}"
+    return f"{several(diagnosis.rows, 'row')} x {several(len(diagnosis.std), 'column')}"
 
 
 def _conditioning(d: "Diagnosis") -> str:
@@ -106,12 +105,8 @@ def _count(value: float) -> str:
     return f"{int(value):,}" if value < 1e9 else f"{value:.3g}"
 
 
-def _several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _fitted(name: str) -> str:
-    name = " ".join(name.split())
+    name = one_line(name)
     return name if len(name) <= _LONGEST_NAME else f"{name[:13]}...{name[-8:]}"
 
 

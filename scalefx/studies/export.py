@@ -6,12 +6,12 @@ import numpy as np
 
 from scalefx.base.extras import require
 from scalefx.studies.results import metrics_of
+from scalefx.studies.splits import SIDES
 
 if TYPE_CHECKING:
     from scalefx.studies.study import Study
 
 _AXES = ["steps", "optimizer", "scaler", "split", "learning_rate"]
-_SIDES = ("train", "valid", "test")
 
 
 def to_frame(study: "Study") -> Any:
@@ -64,6 +64,6 @@ def _runs(study: "Study", steps: int, optimizer: str, split: int) -> dict[str, A
         "seed": study.seeds[split],
         "status": grid.status[..., 0][cells],
         "chosen": grid.learning_rates[rates] == np.array(chosen)[scalers],
-        **{f"{side}_loss": getattr(grid, f"{side}_loss")[..., 0][cells] for side in _SIDES},
-        **{f"{side}_{study.metric}": metrics_of(grid, side, unit)[cells] for side in _SIDES},
+        **{f"{side}_loss": getattr(grid, f"{side}_loss")[..., 0][cells] for side in SIDES},
+        **{f"{side}_{study.metric}": metrics_of(grid, side, unit)[cells] for side in SIDES},
     }
