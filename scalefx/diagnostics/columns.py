@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scalefx.base.blocks import THREADS, map_threads, row_blocks, spans
+from scalefx.base.blocks import THREADS, map_threads, reduce_columns, row_blocks, spans
 from scalefx.scalers.extremes import TOLERATED_BLUR, Extremes
 from scalefx.scalers.moments import Moments
 from scalefx.scalers.rows import Rows
@@ -57,7 +57,7 @@ class Standardized:
     def parts(self) -> list[slice]:
         """Runs of rows to take one at a time."""
         width = max(len(self.std), 1)
-        return spans(self.rows, max(_BLOCK_VALUES // width, 1 if self.wide else _PANEL * width))
+        return spans(self.rows, max(_BLOCK_VALUES // width, _PANEL * width))
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """The standardised rows times a vector."""
@@ -124,23 +124,43 @@ class Columns:
         return self.rows.extremes.low.value, self.rows.extremes.high.value
 
 
+def _fourth_powers(block: np.ndarray) -> np.ndarray:
+    """Their sum in each column. Overwrites `block`."""
+    block *= block
+    return np.einsum("ij,ij->j", block, block)
+
+
+def _wide_kurtosis(data: Standardized) -> np.ndarray:
+    """With no correlations to find, blocks can follow the layout of the data."""
+
+    def sums(block: np.ndarray, center: np.ndarray, factor: np.ndarray) -> list[np.ndarray]:
+        block = block.astype(np.float64)
+        block -= center
+        block *= factor
+        return [_fourth_powers(block)]
+
+    constants = data.spread_out(data.center, 0.0), data.spread_out(1 / data.std, 0.0)
+    return reduce_columns(sums, [np.add], data.values, *constants)[0][data.varying] / data.rows
+
+
 def _higher_moments(data: Standardized) -> tuple[np.ndarray, np.ndarray | None]:
     """The kurtosis and, unless the data is wide, the correlations."""
+    if data.wide:
+        return _wide_kurtosis(data), None
     width, parts = len(data.std), data.parts()
 
     def sums(share: list[slice]) -> tuple[np.ndarray, Any]:
         fourth, gram = np.zeros(width), 0
         for block in map(data.take, share):
-            gram += 0 if data.wide else block.T @ block
-            block *= block
-            fourth += np.einsum("ij,ij->j", block, block)
+            gram += block.T @ block
+            fourth += _fourth_powers(block)
         return fourth, gram
 
-    threads = THREADS if data.wide or width < _BLAS_THREADS_FROM else 1
+    threads = THREADS if width < _BLAS_THREADS_FROM else 1
     shares = [parts[start::threads] for start in range(min(threads, len(parts)))]
     fourths, grams = zip(*map_threads(sums, shares, data.values.size), strict=True)
-    correlation = None if data.wide else functools.reduce(np.add, grams) / data.rows
-    return functools.reduce(np.add, fourths) / data.rows, correlation
+    fourth, gram = (functools.reduce(np.add, totals) for totals in (fourths, grams))
+    return fourth / data.rows, gram / data.rows
 
 
 def measure_columns(

@@ -193,3 +193,14 @@ def test_bad_input(arguments, message):
 def test_tracing_is_refused():
     with pytest.raises(ValueError, match="outside jit"):
         jax.jit(sfx.diagnose)(X)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(6, 9), (70, 20_000)])
+def test_kurtosis_of_wide_data_in_either_layout(shape, order):
+    x = np.random.default_rng(0).exponential(size=shape).astype(np.float32, order=order) + 50
+    x[:, 3] = 1e30
+    centred = np.delete(x, 3, axis=1).astype(np.float64)
+    centred -= centred.mean(axis=0)
+    expected = (centred**4).mean(axis=0) / (centred**2).mean(axis=0) ** 2
+    np.testing.assert_allclose(sfx.diagnose(x).kurtosis, np.insert(expected, 3, np.nan), 1e-10)
