@@ -139,21 +139,23 @@ class Grid(Presentable):
         row = self.scalers.index(scaler)
         status = self.status[row]
         tried = np.flatnonzero(status[:, 0] != "unrun")
-        rates, diverged = self.learning_rates[tried], status[tried] == "diverged"
+        rates, diverged = self.learning_rates[tried], (status == "diverged")[tried]
         total = np.where(diverged, 0, self.loss[row, tried]).sum(axis=1)
         winner = np.lexsort((rates, total, diverged.sum(axis=1)))[0]
         index, hopeless = int(tried[winner]), diverged[winner].all()
+        loss = math.inf if diverged[winner].any() else float(self.loss[row, index].mean())
+        worst = min(status[index].tolist(), key=("diverged", "stalled", "ok").index)
         return Best(
             scaler=scaler,
             learning_rate=math.nan if hopeless else float(rates[winner]),
-            loss=math.inf if diverged[winner].any() else float(self.loss[row, index].mean()),
+            loss=loss,
             accuracy=None if self.accuracy is None else float(self.accuracy[row, index].mean()),
             index=index,
             chosen_on=self.chosen_on,
-            status=next(kind for kind in ("diverged", "stalled", "ok") if kind in status[index]),
+            status=worst,
             at_edge=rates[winner] in (rates.min(), rates.max()),
-            trained="ok" in status,
-            beats_constant=bool(self.mean_loss[row, index] < self.baseline_loss),
+            trained=worst == "ok" or "ok" in status,
+            beats_constant=bool(loss < self.baseline_loss),
         )
 
     def to_frame(self) -> "pandas.DataFrame":
