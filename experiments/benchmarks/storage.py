@@ -1,7 +1,6 @@
 """`save` and `load` of fitted scalers beside joblib, which scikit-learn's users rely on.
 
-joblib keeps no checksum, and scikit-learn's scalers hold fewer bytes. Install zlib-ng, or the
-checksum takes most of a large load.
+joblib keeps no checksum, and scikit-learn's scalers hold fewer bytes.
 """
 
 import os

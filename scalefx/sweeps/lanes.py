@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from scalefx.sweeps.layout import can_put_rows_last, flip_first_layer, with_rows_last
+from scalefx.sweeps.layout import flip_first_layer, with_bias_folded
 from scalefx.sweeps.request import optimizer_at
 from scalefx.sweeps.scoring import Rows, score
 from scalefx.sweeps.tiles import Tile
 from scalefx.training.keyed import Keyed
-from scalefx.training.loop import Batch, Learner, State
+from scalefx.training.loop import Batch, Learner, State, take_rows
 from scalefx.training.targets import Task
 
 MOST_STOPS = 16  # checkpoints in one call
@@ -47,22 +47,24 @@ class Spec:
     devices: tuple[jax.Device, ...]
     window: int
     stride: int
+    is_light: bool
     settings: tuple[Any, ...]  # JAX's own, which tracing reads
 
     @property
-    def rows_last(self) -> bool:
-        return self.tile.lanes > 1 and can_put_rows_last(self.learner.value[0])
+    def has_lanes(self) -> bool:
+        """Whether several runs share each batch."""
+        return self.tile.lanes > 1
 
     @property
     def parts(self) -> tuple[Any, ...]:
         """The model as the tile computes it, the loss and the optimiser's function."""
         model, *others = self.learner.value
-        return with_rows_last(model) if self.rows_last else model, *others
+        return with_bias_folded(model) if self.has_lanes else model, *others
 
     def layout(self, state: State) -> State:
         """The state as it is stored and carried, or back again."""
         features = math.prod(self.placed.value.rows["train"].x.shape[2:])
-        return flip_first_layer(state, features) if self.tile.lanes > 1 else state
+        return flip_first_layer(state, features) if self.has_lanes else state
 
     @property
     def most_steps(self) -> int:
@@ -98,10 +100,10 @@ def _restored(stored: Any, spec: Spec) -> State:
     return spec.layout(state)
 
 
-def learner_at(parts: tuple[Any, ...], rate: jax.Array) -> Learner:
+def learner_at(parts: tuple[Any, ...], rate: jax.Array, has_lanes: bool = False) -> Learner:
     """The learner of one run, from `(model, loss, optimizer)` and its traced rate."""
     model, loss, optimizer = parts
-    return Learner(model, loss, optimizer_at(optimizer, rate))
+    return Learner(model, loss, optimizer_at(optimizer, rate), has_lanes)
 
 
 def _source(rows: Rows, source: jax.Array) -> jax.Array | int:
@@ -122,20 +124,18 @@ def for_scoring(run: Any) -> Any:
 
 def score_lane(spec: Spec, stored: Any, source: jax.Array, rows: Rows) -> jax.Array:
     (model, loss, _), state = spec.parts, _restored(stored, spec)
-    return score(model, loss, spec.task, state, rows, _source(rows, source), spec.window)
+    scaler = _source(rows, source)
+    return score(model, loss, spec.task, state, rows, scaler, spec.window, spec.has_lanes)
 
 
 def advance_lane(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) -> Any:
     (stored, rate), (source, order), (placed, span) = run, group, shared
-    learner, train = learner_at(spec.parts, rate), placed.rows["train"]
+    learner, train = learner_at(spec.parts, rate, spec.has_lanes), placed.rows["train"]
     scaler = _source(train, source)
     whole = (train.x[scaler], train.y) if order is None else None
 
     def batch_at(step: jax.Array) -> Batch:
-        if whole is not None:
-            return whole
-        rows, mode = order[step - span.stops[0]], "promise_in_bounds"
-        return train.x.at[scaler, rows].get(mode=mode), train.y.at[rows].get(mode=mode)
+        return whole or take_rows(train.x, train.y, order[step - span.stops[0]], scaler)
 
     def watch(stored: Any) -> jax.Array:
         return jnp.stack([score_lane(spec, stored, source, placed.rows[s]) for s in spec.watched])

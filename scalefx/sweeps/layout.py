@@ -9,32 +9,21 @@ import jax.numpy as jnp
 from scalefx.models import Dense, Layers, Model, ModelLike
 
 _NARROW = 64  # inputs
-_ELEMENTWISE = (
-    *(jax.nn.relu, jax.nn.relu6, jax.nn.leaky_relu, jax.nn.elu, jax.nn.selu, jax.nn.gelu),
-    *(jax.nn.silu, jax.nn.mish, jax.nn.softplus, jax.nn.sigmoid, jnp.tanh, jnp.sin),
-)
 
 
-def can_put_rows_last(model: ModelLike) -> bool:
-    return isinstance(model, Dense) and model.activation in _ELEMENTWISE
+def with_bias_folded(model: ModelLike) -> ModelLike:
+    """As one more column, a shallow model's first bias needs no pass of its own over the rows."""
+    if not isinstance(model, Dense) or len(model.hidden) > 1:
+        return model
+    return Model(model.init, functools.partial(_apply_folded, model))
 
 
-def with_rows_last(model: Any) -> Model:
-    """A built-in model computed transposed, so that narrow layers still fill vector registers."""
-    return Model(model.init, functools.partial(_apply_transposed, model))
-
-
-def _apply_transposed(model: Dense, params: Layers, x: jax.Array) -> jax.Array:
+def _apply_folded(model: Dense, params: Layers, x: jax.Array) -> jax.Array:
     (first, *later), x = params, x.reshape(len(x), -1)
-    if not later or (len(later) == 1 and x.shape[1] <= _NARROW):
-        # As one more column, the bias needs no pass of its own over the outputs.
-        with_ones = jnp.pad(x, ((0, 0), (0, 1)), constant_values=1)
-        h = jnp.vstack([first["w"], first["b"]]).T @ with_ones.T
-    else:
-        h = first["w"].T @ x.T + first["b"][:, None]
-    for layer in later:
-        h = layer["w"].T @ model.activation(h) + layer["b"][:, None]
-    return h.T
+    if later and x.shape[1] > min(_NARROW, len(x)):
+        return model.apply(params, x)
+    h = jnp.pad(x, ((0, 0), (0, 1)), constant_values=1) @ jnp.vstack([first["w"], first["b"]])
+    return model.apply(later, model.activation(h)) if later else h
 
 
 def flip_first_layer(state: Any, features: int) -> Any:

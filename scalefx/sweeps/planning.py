@@ -16,7 +16,7 @@ from scalefx.sweeps.request import RATE, SCALER, SEED, Request
 from scalefx.sweeps.scoring import Rows, capacity, window_on
 from scalefx.sweeps.tiles import Tile, Workload, cached_tile, pack, wide_tile
 from scalefx.training.keyed import Keyed
-from scalefx.training.loop import stride_on
+from scalefx.training.loop import LIGHT_STEP_SECONDS, stride_on
 from scalefx.training.survey import Shape, shapes_of
 
 Stack = tuple[int, ...]  # scalers whose rows lie together on the devices
@@ -142,10 +142,10 @@ class Planner:
             )
             workers = max(1, min(hardware.workers, hardware.memory // (shared + each)))
             tile = self._tile(work, max(1, (hardware.memory // workers - shared) // each), workers)
-            program = compiled(self._spec(placed, tile))
+            step_seconds = work.step_seconds(tile) / devices
+            program = compiled(self._spec(placed, tile, step_seconds < LIGHT_STEP_SECONDS))
             runs_a_device, need = tile.size // devices, program.peak_bytes
             if need * workers <= hardware.memory:
-                step_seconds = work.step_seconds(tile) / devices
                 return Family(program, stacks, workers, step_seconds)
             each = max(each + 1, math.ceil((need - shared) / runs_a_device))
 
@@ -171,7 +171,7 @@ class Planner:
             )
         return Placed(rows, shapes_of(request.params))
 
-    def _spec(self, placed: Any, tile: Tile) -> Spec:
+    def _spec(self, placed: Any, tile: Tile, is_light: bool) -> Spec:
         request, devices = self._request, self._hardware.devices
         return Spec(
             Keyed((request.model, request.loss, request.optimizer)),
@@ -183,6 +183,7 @@ class Planner:
             devices,
             window_on(devices[0]),
             stride_on(devices[0]),
+            is_light,
             tuple(setting.value for setting in _TRACING_SETTINGS),
         )
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from scalefx.models import Dense
 from scalefx.sweeps.lanes import (
     MOST_STOPS,
     Span,
@@ -21,6 +22,7 @@ from scalefx.sweeps.lanes import (
     start_lane,
 )
 from scalefx.training.keyed import Keyed
+from scalefx.training.loop import compiler_options
 from scalefx.training.survey import Shape
 
 
@@ -118,15 +120,11 @@ def compiled(spec: Spec) -> Program:
 def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any]:
     if spec.devices[0].platform != "cpu":
         return {}
-    if (
-        function is start_lane
-    ):  # it runs once a tile, and full optimisation doubles its compile time
+    if function is start_lane:  # it runs once a tile, so it is not worth optimising
         return {"xla_backend_optimization_level": 1}
-    if not spec.rows_last:
-        return {}
-    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # pays only along rows
-    model = spec.learner.value[0]
-    if not model.hidden and model.outputs == 1 and spec.batch_size is None:
+    options = compiler_options(spec.devices[0], spec.is_light)
+    model, is_shared = spec.learner.value[0], spec.batch_size is None and spec.has_lanes
+    if isinstance(model, Dense) and not model.hidden and model.outputs == 1 and is_shared:
         # The step is then two plain products, which Eigen does faster than XLA's default library.
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_REDUCE"
         options["xla_cpu_multi_thread_eigen"] = False

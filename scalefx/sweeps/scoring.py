@@ -6,10 +6,15 @@ import jax
 import jax.numpy as jnp
 
 from scalefx.losses import Loss, row_losses
-from scalefx.models import ModelLike
-from scalefx.sweeps.layout import can_put_rows_last
+from scalefx.models import Dense, ModelLike
 from scalefx.training.loop import State, forward
 from scalefx.training.targets import LOGISTIC, SOFTMAX, SQUARED, Task
+from scalefx.training.transposing import RowsLast
+
+_ELEMENTWISE = (
+    *(jax.nn.relu, jax.nn.relu6, jax.nn.leaky_relu, jax.nn.elu, jax.nn.selu, jax.nn.gelu),
+    *(jax.nn.silu, jax.nn.mish, jax.nn.softplus, jax.nn.sigmoid, jnp.tanh, jnp.sin),
+)
 
 
 class Rows(NamedTuple):
@@ -31,8 +36,8 @@ def capacity(rows: int, window: int, model: ModelLike, loss: Loss) -> int:
     A split scored whole shows its padding to the model and the loss, so it gets some only where
     both are known to treat each row by itself.
     """
-    is_by_row = can_put_rows_last(model) and loss in SQUARED + LOGISTIC + SOFTMAX
-    if rows <= 2 * window and not is_by_row:
+    is_by_row = isinstance(model, Dense) and model.activation in _ELEMENTWISE
+    if rows <= 2 * window and not (is_by_row and loss in SQUARED + LOGISTIC + SOFTMAX):
         return rows
     grain = 1 << max(5, rows.bit_length() - 4)
     return -(-rows // grain) * grain
@@ -46,6 +51,7 @@ def score(
     rows: Rows,
     source: jax.Array | int,
     window: int,
+    is_shared: bool,
 ) -> jax.Array:
     """The loss and the metric, each summed over the rows of scaler `source`."""
 
@@ -55,13 +61,14 @@ def score(
         return jnp.stack([values.astype(x.dtype).sum(where=counted) for values in both])
 
     if len(rows.y) <= 2 * window:
-        return sums(rows.x[source], rows.y, jnp.arange(len(rows.y)) < rows.length)
+        counted = jnp.arange(len(rows.y)) < rows.length
+        return RowsLast(len(rows.y), is_shared)(sums, rows.x[source], rows.y, counted)
 
     def add(index: jax.Array, total: jax.Array) -> jax.Array:
         # The last window slides back over rows already counted, so no model sees padding.
         start = jnp.minimum(index * window, rows.length - window)
         span, fresh = jax.ds(start, window), start + jnp.arange(window) >= index * window
-        return total + sums(rows.x[source, span], rows.y[span], fresh)
+        return total + RowsLast(window, is_shared)(sums, rows.x[source, span], rows.y[span], fresh)
 
     windows = (rows.length + window - 1) // window
     return jax.lax.fori_loop(jnp.zeros_like(windows), windows, add, jnp.zeros(2, rows.x.dtype))

@@ -12,9 +12,11 @@ import optax
 from scalefx.losses import Loss, row_losses
 from scalefx.models import ModelLike, Params, StatefulModel
 from scalefx.training.keyed import pinned
+from scalefx.training.transposing import RowsLast
 
 Batch = tuple[jax.Array, jax.Array]
 
+LIGHT_STEP_SECONDS = 3e-4
 _CALL_SECONDS = 0.25  # Ctrl-C is heard between compiled calls, so each is kept short
 _NOISE_STREAM = 2**32 - 1  # far from the streams that a model's init splits off
 
@@ -56,6 +58,7 @@ class Learner:
     model: ModelLike
     loss: Loss
     optimizer: optax.GradientTransformation
+    shares_batches: bool = False  # with other runs, under vmap
 
     def start(self, seed: jax.Array, x: jax.Array, params: Params) -> State:
         """The state before the first update."""
@@ -69,7 +72,8 @@ class Learner:
             outputs, kept = forward(self.model, state._replace(params=params), batch[0], step)
             return row_losses(self.loss, outputs, batch[1]).mean(), kept
 
-        (value, kept), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
+        rows_last = RowsLast(len(batch[1]), self.shares_batches)
+        (value, kept), grads = rows_last(jax.value_and_grad(objective, has_aux=True), state.params)
         # Line searches read the extra arguments. XLA drops the loss value if nothing does.
         updates, moments = optax.with_extra_args_support(self.optimizer).update(
             grads,
@@ -120,9 +124,23 @@ class Learner:
         return layout(carry[0]), carry[1]
 
 
+def take_rows(x: jax.Array, y: jax.Array, rows: jax.Array, *leading: Any) -> Batch:
+    """The batch at `x[*leading, rows]`, with no test of the row numbers' signs or bounds."""
+    rows, mode = rows.astype(jnp.uint32), "promise_in_bounds"
+    return x.at[*leading, rows].get(mode=mode), y.at[rows].get(mode=mode)
+
+
 def stride_on(device: jax.Device) -> int:
     """The `stride` that suits a device."""
     return 1 if device.platform == "cpu" else 10
+
+
+def compiler_options(device: jax.Device, is_light: bool) -> dict[str, Any]:
+    """XLA's options for the loop. A light step loses more to XLA's own threads than it gains."""
+    if device.platform != "cpu":
+        return {}
+    threads = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if is_light else {}
+    return {"xla_cpu_prefer_vector_width": 512, **threads}
 
 
 def paced(steps: int, seconds: float) -> int:

@@ -15,12 +15,15 @@ from scalefx.training import inputs
 from scalefx.training.batches import Batches
 from scalefx.training.keyed import Keyed
 from scalefx.training.loop import (
+    LIGHT_STEP_SECONDS,
     Batch,
     Learner,
     State,
+    compiler_options,
     first_pace,
     paced,
     stride_on,
+    take_rows,
     tracing,
 )
 from scalefx.training.survey import survey
@@ -91,7 +94,7 @@ def train(
         learner = Keyed((model, loss, optimizer))
         state = _start(learner, np.uint32(seed), x[:batch_size], params)
         rows = jax.device_put((x, y))
-        stride = stride_on(rows[0].device)
+        advance = _compiled_for(rows[0].device, sizes.step_seconds < LIGHT_STEP_SECONDS)
         begin, pace = 0, first_pace(sizes.step_seconds)
         while begin < steps:
             end = min(steps, begin + min(pace, most))
@@ -100,9 +103,7 @@ def train(
                 order = np.zeros((most, sizes.rows), np.int32)
                 batches.fill(order, begin, end)
             started = time.perf_counter()
-            state, latest = _advance(
-                learner, stride, state, rows, order, np.array([begin, end], np.int32)
-            )
+            state, latest = advance(learner, state, rows, order, np.array([begin, end], np.int32))
             losses[begin:end] = np.asarray(latest)[: end - begin]
             begin, pace = end, paced(end - begin, time.perf_counter() - started)
     return Run(state.params, losses, state.model)
@@ -113,10 +114,15 @@ def _start(learner: Keyed[Any], seed: jax.Array, x: jax.Array, params: Params) -
     return Learner(*learner.value).start(seed, x, params)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.cache
+def _compiled_for(device: jax.Device, is_light: bool) -> Any:
+    advance = functools.partial(_advance, stride_on(device))
+    return jax.jit(advance, static_argnums=0, compiler_options=compiler_options(device, is_light))
+
+
 def _advance(
-    learner: Keyed[Any],
     stride: int,
+    learner: Keyed[Any],
     state: State,
     rows: Batch,
     order: jax.Array | None,
@@ -126,7 +132,7 @@ def _advance(
     begin, end = span
 
     def batch_at(step: jax.Array) -> Batch:
-        return rows if order is None else (x[order[step - begin]], y[order[step - begin]])
+        return rows if order is None else take_rows(x, y, order[step - begin])
 
     losses = jax.numpy.zeros(_MOST_STEPS_A_CALL, x.dtype)
     return Learner(*learner.value).advance(state, batch_at, begin, end, losses, stride)

@@ -1,0 +1,93 @@
+"""Runs a function with its rows along the last axis, so that narrow layers fill vector registers.
+
+XLA on a CPU keeps the layout that the code was written in, which for a model is rows by features.
+Here the traced function is replayed with such matrices held transposed. Only rounding changes.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend import core
+
+_SHORT = 32  # an axis that leaves vector registers half empty
+_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
+_ELEMENTWISE = {
+    *("add", "add_any", "sub", "mul", "div", "neg", "abs", "sign", "max", "min", "clamp"),
+    *("pow", "integer_pow", "square", "sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log1p"),
+    *("logistic", "tanh", "erf", "erfc", "sin", "cos", "convert_element_type", "stop_gradient"),
+    *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "is_finite", "select_n"),
+}
+_REDUCTIONS = {"reduce_sum", "reduce_max", "reduce_min", "reduce_or", "argmax", "argmin"}
+
+
+class _Held(NamedTuple):
+    array: Any
+    is_transposed: bool = False
+
+    def turned(self, transposed: bool) -> Any:
+        differs = transposed != self.is_transposed and np.ndim(self.array) == 2
+        return self.array.T if differs else self.array
+
+
+@dataclasses.dataclass(frozen=True)
+class RowsLast:
+    """Rewrites functions of a batch of `rows`. `is_shared` if vmapped runs share that batch."""
+
+    rows: int
+    is_shared: bool
+
+    def __call__(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The function's result, which can be vmapped but not differentiated."""
+        program, shapes = jax.make_jaxpr(lambda: function(*arguments), return_shape=True)()
+        results = [held.turned(False) for held in self._replay(program, [])]
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+    def _replay(self, program: core.ClosedJaxpr, arguments: list[_Held]) -> list[_Held]:
+        inputs = [*program.jaxpr.constvars, *program.jaxpr.invars]
+        values = dict(zip(inputs, [*map(_Held, program.consts), *arguments], strict=True))
+
+        def read(variables: Sequence[Any]) -> list[_Held]:
+            return [_Held(v.val) if isinstance(v, core.Literal) else values[v] for v in variables]
+
+        for equation in program.jaxpr.eqns:
+            with equation.ctx.manager:
+                results = self._step(equation, read(equation.invars))
+            values.update(zip(equation.outvars, results, strict=True))
+        return read(program.jaxpr.outvars)
+
+    def _step(self, equation: core.JaxprEqn, operands: list[_Held]) -> list[_Held]:
+        primitive, settings, name = equation.primitive, equation.params, equation.primitive.name
+        if name in _CALLS:
+            return self._replay(settings[_CALLS[name]], operands)
+        if name == "transpose" and settings["permutation"] == (1, 0):
+            return [_Held(operands[0].array, not operands[0].is_transposed)]
+        if name == "dot_general" and all(np.ndim(held.array) == 2 for held in operands):
+            (left, right), batch = settings["dimension_numbers"]
+            if len(left) == 1 and not batch[0]:
+                return [self._product(equation, operands, (*left, *right))]
+        if any(held.is_transposed for held in operands):
+            if name in _ELEMENTWISE:
+                arrays = [held.turned(True) for held in operands]
+                return [_Held(primitive.bind(*arrays, **settings), True)]
+            if name in _REDUCTIONS and len(settings["axes"]) == 1:
+                turned = settings | {"axes": (1 - settings["axes"][0],)}
+                return [_Held(primitive.bind(operands[0].array, **turned))]
+        arrays = [held.turned(False) for held in operands]
+        results = primitive.bind(*arrays, **primitive.get_bind_params(settings))
+        return [_Held(array) for array in (results if primitive.multiple_results else [results])]
+
+    def _product(self, equation: Any, operands: list[_Held], summed: tuple[int, ...]) -> _Held:
+        height, width = equation.outvars[0].aval.shape
+        # With the rows last, the layers of runs that share them stack into one matrix.
+        pays = width < min(self.rows, _SHORT) or (self.is_shared and self.rows > _SHORT)
+        swap = pays and summed[0] == 1 and height == self.rows
+        sides = [
+            (held.array, (axis ^ held.is_transposed,))
+            for held, axis in zip(operands, summed, strict=True)
+        ]
+        arrays, axes = zip(*(sides[::-1] if swap else sides), strict=True)
+        settings = equation.params | {"dimension_numbers": (axes, ((), ()))}
+        return _Held(equation.primitive.bind(*arrays, **settings), swap)

@@ -1,0 +1,87 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from scalefx.training.transposing import RowsLast
+
+
+def layers(w, x):
+    return jax.nn.relu(x @ w[0] + w[0][0]) @ w[1]
+
+
+def normalised(w, x):
+    h = x @ w[0]
+    h = (h - h.mean(axis=1, keepdims=True)) / h.std(axis=0)
+    return jax.nn.gelu(h + jax.nn.softmax(h, axis=0) * jax.nn.softmax(h, axis=1)) @ w[1]
+
+
+def row_by_row(w, x):
+    return jax.vmap(lambda row: w[1].T @ jnp.tanh(w[0].T @ row))(x)
+
+
+def mixing_rows(w, x):
+    h = jnp.tanh(x @ w[0])
+    return (jax.nn.sigmoid(h @ h.T) @ h + jnp.cumsum(h, axis=0) + h[::-1]) @ w[1] / len(x)
+
+
+def looping(w, x):
+    h, _ = jax.lax.scan(lambda h, _: (jnp.sin(h) + h[:, :1], None), x @ w[0], length=2)
+    return jax.checkpoint(jnp.matmul)(jax.lax.cond(True, jnp.cos, jnp.abs, h), w[1])
+
+
+@jax.custom_vjp
+def halve_gradient_of_first_column(h):
+    return h
+
+
+halve_gradient_of_first_column.defvjp(lambda h: (h, None), lambda _, g: (g.at[:, 0].mul(0.5),))
+
+
+def own_gradient(w, x):
+    return halve_gradient_of_first_column(x @ w[0]) @ w[1]
+
+
+def dropping(w, x):
+    h = x @ w[0]
+    kept = jax.random.bernoulli(jax.random.key(0), 0.7, h.shape)
+    return jnp.where(kept, jnp.clip(h, -1, 1), 0) @ w[1]
+
+
+@pytest.mark.parametrize(
+    "model", [layers, normalised, row_by_row, mixing_rows, looping, own_gradient, dropping]
+)
+# Square shapes would hide a transpose from every check but that of the values.
+@pytest.mark.parametrize("widths", [(5, 7, 3), (40, 40, 40)])
+def test_turning_changes_no_value_or_gradient(model, widths):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(40, widths[0])), rng.integers(3, size=40)
+    stacked = [rng.normal(size=(2, *widths[k : k + 2])) / 3 for k in range(2)]
+
+    def objective(w):
+        outputs = model(w, jnp.asarray(x))
+        loss = optax.softmax_cross_entropy_with_integer_labels(outputs, y).mean()
+        return loss, (outputs, outputs.argmax(axis=1), outputs.min(axis=0))
+
+    with jax.enable_x64():
+        plain = jax.value_and_grad(objective, has_aux=True)
+        wanted = jax.jit(jax.vmap(plain))(stacked)
+        found = jax.jit(jax.vmap(lambda w: RowsLast(40, True)(plain, w)))(stacked)
+    for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(wanted), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-10, atol=1e-13, strict=True)
+
+
+@pytest.mark.parametrize(
+    "rows, is_shared, shapes",
+    [
+        (100, True, [(64, 100), (3, 100)]),
+        (100, False, [(100, 64), (3, 100)]),
+        (8, True, [(8, 64), (3, 8)]),
+    ],
+)
+def test_rows_go_last_where_that_pays(rows, is_shared, shapes):
+    w, x = [np.ones((5, 64)), np.ones((64, 3))], np.ones((rows, 5))
+    program = jax.make_jaxpr(lambda w, x: RowsLast(rows, is_shared)(layers, w, x))(w, x)
+    products = [e for e in program.eqns if e.primitive.name == "dot_general"]
+    assert [product.outvars[0].aval.shape for product in products] == shapes
