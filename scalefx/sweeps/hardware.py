@@ -19,6 +19,7 @@ class Hardware:
 
     devices: tuple[jax.Device, ...]
     hosts: tuple[int, ...]
+    on_cpu: bool
     plan: Plan
     workers: int  # threads, each running its own tiles
     memory: int  # bytes on each device
@@ -45,6 +46,7 @@ def find_hardware(
     return Hardware(
         local,
         tuple(sorted({device.process_index for device in chosen})),
+        on_cpu,
         plan,
         workers,
         int(max_memory or min((_memory_of(device, len(local)) for device in local), default=0)),

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from scalefx.sweeps.lanes import MOST_STOPS, Placed, Span, for_scoring
+from scalefx.sweeps.lanes import MOST_STOPS, Placed, Span
 from scalefx.sweeps.planning import Job, groups_of
 from scalefx.sweeps.request import RATE, SCALER, SEED, Request
 from scalefx.sweeps.tiles import pack
@@ -26,7 +26,6 @@ class Training:
         self._program, self._tile = job.family.program, job.family.program.spec.tile
         self._groups = groups_of(job.runs, request)
         self._sources = np.searchsorted(job.stack, job.runs[:, SCALER]).astype(np.int32)
-        self._splits = list(request.y)
         self._batches: dict[int | None, Batches] = {}
         self._live = np.ones(len(job.runs), bool)
         self._tiles = self._packed(np.arange(len(job.runs)))
@@ -42,29 +41,33 @@ class Training:
 
     def advance(self) -> None:
         """Takes every tile through the next span of steps."""
-        if self.step == 0 and "train" in self._program.score:
-            self._score_start()
-        span, checkpoints = self._next_span()
+        span, due = self._next_span()
+        _, splits, checkpoints = (column[due] for column in self._request.schedule)
         end, live = int(span.stops[span.count]), self._live.sum()
-        started, shared = time.perf_counter(), (self._placed, span)
+        spans, started = [span] * len(self._tiles), time.perf_counter()
+        if self.step == 0:  # runs that differ only in their rate start alike, so one is scored
+            twins = self._twins()
+            brief = span._replace(extents=span.extents * (span.stops[1:, None, None] > 0))
+            spans = [span if (twins[tile] == tile).any() else brief for tile in self._tiles]
         # All are dispatched before any is read, so that no core waits for Python.
         results = [
-            self._program.advance(state, (self._tile_sources(tile), order), shared)
-            for tile, state, order in zip(self._tiles, self._states, self._orders(end), strict=True)
+            self._program.advance(state, (self._tile_sources(tile), order), (self._placed, its))
+            for tile, state, order, its in zip(
+                self._tiles, self._states, self._orders(end), spans, strict=True
+            )
         ]
         self._states = [state for state, _, _ in results]
         for tile, (_, scores, dead) in zip(self._tiles, results, strict=True):
-            scored = np.asarray(scores)[:, : span.scored]
-            for position, split in enumerate(self._request.watched):
-                self.scores[tile, self._splits.index(split), checkpoints] = scored[:, :, position]
+            self.scores[tile[:, None], splits, checkpoints] = np.asarray(scores)[:, : len(splits)]
             self._live[tile] = ~np.asarray(dead)
+        if self.step == 0:
+            self.scores[:, :, 0] = self.scores[twins, :, 0]
         self._pace = paced(end - self.step, time.perf_counter() - started)
         if self._live.sum() < live:  # where some have died, more soon will
             self._pace = min(self._pace, 2 * end)
         self.step = end
         self._retire()
-        if not self.unfinished:
-            self._score_end()
+        self.scores[~self._live, :, -1] = np.nan
 
     def snapshot(self) -> dict[str, Any]:
         """All that `restore` needs, as NumPy arrays."""
@@ -93,23 +96,31 @@ class Training:
     def _start(self, tile: np.ndarray) -> Any:
         runs, request = self._job.runs[tile], self._request
         seeds = request.seeds[runs[:, SEED]].astype(np.uint32)
-        rates = request.rates[runs[:, RATE]].astype(self._placed.rows["train"].x.dtype)
+        rates = request.rates[runs[:, RATE]].astype(self._placed.rows[0].x.dtype)
         return self._program.start((seeds, rates), self._tile_sources(tile), self._placed)
 
+    def _twins(self) -> np.ndarray:
+        """For each run, the first with its scaler and seed."""
+        labels = self._job.runs[:, SCALER] * len(self._request.seeds) + self._job.runs[:, SEED]
+        _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
+        return firsts[inverse]
+
     def _next_span(self) -> tuple[Span, slice]:
-        """The next call's stops, and the checkpoints among them."""
-        spec, checkpoints = self._program.spec, self._request.checkpoints
-        length = min(self._pace, spec.most_steps) if spec.batch_size else self._pace
-        end = min(self._request.steps, self.step + max(length, spec.stride))
-        first, last = np.searchsorted(checkpoints, [self.step, end], side="right")
-        first = first if self.step else 0
-        last = min(last, first + MOST_STOPS)
-        stops = [self.step, *checkpoints[first:last]]
-        if len(stops) <= MOST_STOPS and stops[-1] < end:
-            stops.append(end)
-        padded = np.zeros(MOST_STOPS + 1, np.int32)
-        padded[: len(stops)] = stops
-        return Span(padded, np.int32(len(stops) - 1), np.int32(last - first)), slice(first, last)
+        """The next call's work, and the part of the schedule that it covers."""
+        request, spec, extents = self._request, self._program.spec, self._job.family.extents
+        steps, splits, _ = request.schedule
+        length = self._pace if spec.is_full_batch else min(self._pace, spec.most_steps)
+        end = min(request.steps, self.step + max(length, spec.stride))
+        first = np.searchsorted(steps, self.step, side="right") if self.step else 0
+        if first + MOST_STOPS <= len(steps):
+            end = min(end, steps[first + MOST_STOPS - 1] - 1)
+        due = slice(first, np.searchsorted(steps, end, side="right"))
+        count = due.stop - first
+        stops = np.full(MOST_STOPS + 1, end, np.int32)
+        stops[: count + 1] = self.step, *steps[due]
+        scored = np.zeros((MOST_STOPS, *extents.shape[1:]), np.int32)
+        scored[:count] = extents[splits[due]]
+        return Span(stops, scored, np.uint32(count + 1)), due
 
     def _orders(self, end: int) -> Iterator[np.ndarray | None]:
         """For each tile, the rows that its groups train on from now until step `end`."""
@@ -118,7 +129,7 @@ class Training:
         for tile in self._tiles:
             seeds = request.seeds[self._job.runs[tile[:: self._tile.lanes], SEED]].tolist()
             seeds = seeds if request.shuffle else [None] * len(seeds)
-            if spec.batch_size and seeds != filled_for:
+            if request.batch_size and seeds != filled_for:
                 filled_for = seeds
                 order = np.zeros((len(seeds), spec.most_steps, spec.batch_size), np.int32)
                 for table, seed in zip(order, seeds, strict=True):
@@ -126,30 +137,6 @@ class Training:
                         self._batches[seed] = Batches(len(request.y["train"]), seed, self._epochs)
                     self._batches[seed].fill(table, self.step, end)
             yield order
-
-    def _score(self, split: str, tile: np.ndarray, state: Any) -> jax.Array:
-        rows = self._placed.rows[split]
-        return self._program.score[split](for_scoring(state), self._tile_sources(tile), rows)
-
-    def _score_start(self) -> None:
-        """Runs that differ only in their rate start alike, so one of each is scored."""
-        runs = self._job.runs
-        labels = runs[:, SCALER] * len(self._request.seeds) + runs[:, SEED]
-        _, distinct, twin = np.unique(labels, return_index=True, return_inverse=True)
-        starts = self.scores[:, self._splits.index("train"), 0]
-        for tile in self._packed(np.sort(distinct)):
-            starts[tile] = self._score("train", tile, self._start(tile))
-        starts[:] = starts[distinct[twin]]
-
-    def _score_end(self) -> None:
-        results = [
-            (tile, split, self._score(split, tile, state))
-            for tile, state in zip(self._tiles, self._states, strict=True)
-            for split in self._program.score
-        ]
-        for tile, split, scores in results:
-            self.scores[tile, self._splits.index(split), -1] = scores
-        self.scores[~self._live, :, -1] = np.nan
 
     def _retire(self) -> None:
         """Drops the tiles whose runs are all dead; sorted by rate, those lie together.

@@ -10,28 +10,29 @@ import jax.numpy as jnp
 
 from scalefx.sweeps.layout import flip_first_layer, with_bias_folded
 from scalefx.sweeps.request import optimizer_at
-from scalefx.sweeps.scoring import Rows, score
+from scalefx.sweeps.scoring import add_scores
+from scalefx.sweeps.shelves import Rows
 from scalefx.sweeps.tiles import Tile
 from scalefx.training.keyed import Keyed
 from scalefx.training.loop import Batch, Learner, State, take_rows
 from scalefx.training.targets import Task
 
-MOST_STOPS = 16  # checkpoints in one call
+MOST_STOPS = 32  # in one call
 
 
 class Placed(NamedTuple):
     """What every device holds for the whole sweep."""
 
-    rows: dict[str, Rows]
+    rows: tuple[Rows, ...]  # by shelf
     params: Any
 
 
 class Span(NamedTuple):
-    """The steps of one call: it stops at each of `stops[1:count + 1]` and scores the first few."""
+    """One call: for each `i < count`, train up to `stops[i + 1]`, then score `extents[i]`."""
 
     stops: Any
+    extents: Any
     count: Any
-    scored: Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,11 +42,11 @@ class Spec:
     learner: Keyed[Any]  # model, loss and the function from a rate to an optimiser
     task: Task
     placed: Keyed[Placed]  # as shapes
-    watched: tuple[str, ...]
-    batch_size: int | None
+    windows: tuple[int, ...]
+    batch_size: int
+    is_full_batch: bool
     tile: Tile
     devices: tuple[jax.Device, ...]
-    window: int
     stride: int
     is_light: bool
     settings: tuple[Any, ...]  # JAX's own, which tracing reads
@@ -63,14 +64,14 @@ class Spec:
 
     def layout(self, state: State) -> State:
         """The state as it is stored and carried, or back again."""
-        features = math.prod(self.placed.value.rows["train"].x.shape[2:])
+        features = math.prod(self.placed.value.rows[0].x.shape[2:])
         return flip_first_layer(state, features) if self.has_lanes else state
 
     @property
     def most_steps(self) -> int:
         """The steps in one call, for which the batch order is sent ahead."""
         rows = 2**17 if self.stride == 1 else 2**24
-        return max(self.stride, min(4096, rows // (self.tile.groups * (self.batch_size or 1))))
+        return max(self.stride, min(4096, rows // (self.tile.groups * self.batch_size)))
 
 
 @functools.partial(jax.tree_util.register_dataclass, data_fields=["data"], meta_fields=["impl"])
@@ -111,46 +112,32 @@ def _source(rows: Rows, source: jax.Array) -> jax.Array | int:
 
 
 def start_lane(spec: Spec, run: Any, source: jax.Array, placed: Placed) -> Any:
-    (seed, rate), train = run, placed.rows["train"]
+    (seed, rate), train = run, placed.rows[0]
     sample = train.x[_source(train, source), : spec.batch_size]
     state = learner_at(spec.parts, rate).start(seed, sample, placed.params)
     return _stored(state, spec), rate
 
 
-def for_scoring(run: Any) -> Any:
-    """A run's state without the optimiser's part, so that all optimisers share scoring code."""
-    return run[0]._replace(optimizer=None)
-
-
-def score_lane(spec: Spec, stored: Any, source: jax.Array, rows: Rows) -> jax.Array:
-    (model, loss, _), state = spec.parts, _restored(stored, spec)
-    scaler = _source(rows, source)
-    return score(model, loss, spec.task, state, rows, scaler, spec.window, spec.has_lanes)
-
-
 def advance_lane(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) -> Any:
     (stored, rate), (source, order), (placed, span) = run, group, shared
-    learner, train = learner_at(spec.parts, rate, spec.has_lanes), placed.rows["train"]
-    scaler = _source(train, source)
-    whole = (train.x[scaler], train.y) if order is None else None
+    learner, train = learner_at(spec.parts, rate, spec.has_lanes), placed.rows[0]
+    scaler, size = _source(train, source), spec.batch_size
+    whole = (train.x[scaler, :size], train.y[:size]) if spec.is_full_batch else None
 
     def batch_at(step: jax.Array) -> Batch:
         return whole or take_rows(train.x, train.y, order[step - span.stops[0]], scaler)
 
-    def watch(stored: Any) -> jax.Array:
-        return jnp.stack([score_lane(spec, stored, source, placed.rows[s]) for s in spec.watched])
-
     def segment(index: jax.Array, carry: Any) -> Any:
-        stored, scores = carry
+        state, scores = _restored(carry[0], spec), carry[1]
         begin, end = span.stops[index], span.stops[index + 1]
-        state = _restored(stored, spec)
         state, _ = learner.advance(state, batch_at, begin, end, None, spec.stride, spec.layout)
-        stored = _stored(state, spec)
-        latest = jax.lax.cond(index < span.scored, watch, lambda _: scores[0], stored)
-        return stored, scores.at[index].set(latest)
+        sums = zero, zero
+        for shelf in zip(placed.rows, span.extents[index], spec.windows, strict=True):
+            sums = add_scores(sums, learner, spec.task, state, shelf[0], scaler, *shelf[1:])
+        return _stored(state, spec), scores.at[index].set(jnp.stack(sums))
 
-    scores = jnp.zeros((MOST_STOPS, len(spec.watched), 2), train.x.dtype)
-    stored, scores = jax.lax.fori_loop(0, span.count, segment, (stored, scores))
+    zero, scores = jnp.zeros((), train.x.dtype), jnp.zeros((MOST_STOPS, 2), train.x.dtype)
+    stored, scores = jax.lax.fori_loop(jnp.uint32(0), span.count, segment, (stored, scores))
     # NaN weights stay NaN, so such a run can be retired without changing its results.
     dead = sum(jnp.isnan(leaf).any() for leaf in jax.tree.leaves(stored.params)) > 0
     return (stored, rate), scores, dead

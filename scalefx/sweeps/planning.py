@@ -13,11 +13,11 @@ from scalefx.sweeps.lanes import Placed, Spec
 from scalefx.sweeps.program import Program, bytes_of, compiled, shardings
 from scalefx.sweeps.rates import WAVE
 from scalefx.sweeps.request import RATE, SCALER, SEED, Request
-from scalefx.sweeps.scoring import Rows, capacity, window_on
+from scalefx.sweeps.shelves import Shelves
 from scalefx.sweeps.tiles import Tile, Workload, cached_tile, pack, wide_tile
 from scalefx.training.keyed import Keyed
 from scalefx.training.loop import LIGHT_STEP_SECONDS, stride_on
-from scalefx.training.survey import Shape, shapes_of
+from scalefx.training.survey import shapes_of
 
 Stack = tuple[int, ...]  # scalers whose rows lie together on the devices
 
@@ -38,6 +38,7 @@ class Family:
     stacks: list[Stack]
     workers: int
     step_seconds: float
+    extents: np.ndarray  # of each split on the shelves
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,6 +66,7 @@ class Planner:
 
     def __init__(self, request: Request, hardware: Hardware) -> None:
         self._request, self._hardware = request, hardware
+        self._shelves = Shelves(request, hardware.on_cpu)
         self._families: dict[tuple[int, ...], Family] = {}
         self._scalers = collections.defaultdict(list)
         for index, arm in enumerate(request.arms):
@@ -82,14 +84,8 @@ class Planner:
 
     def place(self, stack: Stack) -> Placed:
         """Copies the rows of some scalers to the devices."""
-        request, rows = self._request, {}
-        for split, room in self._shapes(stack).rows.items():
-            x, y = _aligned_zeros(room.x), np.zeros(room.y.shape, room.y.dtype)
-            count = len(request.y[split])
-            np.stack([request.arms[scaler].x[split] for scaler in stack], out=x[:, :count])
-            y[:count] = request.y[split]
-            rows[split] = Rows(x, y, np.int32(count))
-        return jax.device_put(Placed(rows, request.params), shardings(self._hardware.devices)[1])
+        placed = Placed(self._shelves.filled(stack), self._request.params)
+        return jax.device_put(placed, shardings(self._hardware.devices)[1])
 
     def _divide(self, family: Family, runs: np.ndarray) -> list[Job]:
         packed = [
@@ -146,7 +142,7 @@ class Planner:
             program = compiled(self._spec(placed, tile, step_seconds < LIGHT_STEP_SECONDS))
             runs_a_device, need = tile.size // devices, program.peak_bytes
             if need * workers <= hardware.memory:
-                return Family(program, stacks, workers, step_seconds)
+                return Family(program, stacks, workers, step_seconds, self._shelves.extents)
             each = max(each + 1, math.ceil((need - shared) / runs_a_device))
 
     def _tile(self, work: Workload, most_runs: int, workers: int) -> Tile:
@@ -158,18 +154,7 @@ class Planner:
         return cached_tile(work, most_runs, lanes, devices, workers, not request.searching)
 
     def _shapes(self, stack: Stack) -> Placed:
-        request, rows = self._request, {}
-        window = window_on(self._hardware.devices[0])
-        for split, y in request.y.items():
-            x = request.arms[stack[0]].x[split]
-            is_one_batch = split == "train" and request.batch_size is None
-            room = len(y) if is_one_batch else capacity(len(y), window, request.model, request.loss)
-            rows[split] = Rows(
-                Shape((len(stack), room, *x.shape[1:]), x.dtype),
-                Shape((room, *y.shape[1:]), y.dtype),
-                Shape((), np.int32),
-            )
-        return Placed(rows, shapes_of(request.params))
+        return Placed(self._shelves.shapes(stack), shapes_of(self._request.params))
 
     def _spec(self, placed: Any, tile: Tile, is_light: bool) -> Spec:
         request, devices = self._request, self._hardware.devices
@@ -177,21 +162,15 @@ class Planner:
             Keyed((request.model, request.loss, request.optimizer)),
             request.task,
             Keyed(placed),
-            request.watched,
-            request.batch_size,
+            self._shelves.windows,
+            request.batch_size or len(request.y["train"]),
+            request.batch_size is None,
             tile,
             devices,
-            window_on(devices[0]),
             stride_on(devices[0]),
             is_light,
             tuple(setting.value for setting in _TRACING_SETTINGS),
         )
-
-
-def _aligned_zeros(shape: Shape) -> np.ndarray:
-    """On a 64-byte boundary, where a CPU device takes the array over and does not copy it."""
-    raw = np.zeros(bytes_of(shape) + 64, np.uint8)
-    return np.ndarray(shape.shape, shape.dtype, raw, -raw.ctypes.data % 64)
 
 
 def _by_stack(runs: np.ndarray, stacks: list[Stack]) -> list[tuple[Stack, np.ndarray]]:

@@ -12,16 +12,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from scalefx.models import Dense
-from scalefx.sweeps.lanes import (
-    MOST_STOPS,
-    Span,
-    Spec,
-    advance_lane,
-    for_scoring,
-    score_lane,
-    start_lane,
-)
-from scalefx.training.keyed import Keyed
+from scalefx.sweeps.lanes import MOST_STOPS, Span, Spec, advance_lane, start_lane
 from scalefx.training.loop import compiler_options
 from scalefx.training.survey import Shape
 
@@ -33,12 +24,10 @@ class Program:
     spec: Spec
     start: Any
     advance: Any
-    score: dict[str, Any]  # for the splits that `advance` does not watch
     state_bytes: int
     peak_bytes: int  # on one device, the placed rows included
 
 
-@functools.lru_cache(maxsize=256)
 def _over_tile(function: Callable[..., Any], spec: Spec) -> Any:
     """Jits `function(spec, run, group, shared)` for a tile, whose runs lie along one flat axis."""
     groups, lanes = spec.tile.groups // len(spec.devices), spec.tile.lanes
@@ -79,23 +68,18 @@ def shardings(devices: tuple[jax.Device, ...]) -> tuple[NamedSharding, NamedShar
 def functions(spec: Spec) -> dict[str, tuple[Any, tuple[Any, ...]]]:
     """Each jitted function of a tile with its arguments' shapes, the slowest to compile first."""
     placed, tile = spec.placed.value, spec.tile
-    runs = Shape((tile.size,), np.uint32), Shape((tile.size,), placed.rows["train"].x.dtype)
+    runs = Shape((tile.size,), np.uint32), Shape((tile.size,), placed.rows[0].x.dtype)
     sources = Shape((tile.groups,), np.int32)
     start = _over_tile(start_lane, spec)
     state = start.eval_shape(runs, sources, placed)
     order = None
-    if spec.batch_size:
+    if not spec.is_full_batch:
         order = Shape((tile.groups, spec.most_steps, spec.batch_size), np.int32)
-    span = Span(Shape((MOST_STOPS + 1,), np.int32), Shape((), np.int32), Shape((), np.int32))
-    scoring = dataclasses.replace(spec, learner=Keyed((*spec.learner.value[:2], None)))
+    extents = Shape((MOST_STOPS, len(placed.rows), 2), np.int32)
+    span = Span(Shape((MOST_STOPS + 1,), np.int32), extents, Shape((), np.uint32))
     return {
         "advance": (_over_tile(advance_lane, spec), (state, (sources, order), (placed, span))),
         "start": (start, (runs, sources, placed)),
-        **{
-            split: (_over_tile(score_lane, scoring), (for_scoring(state), sources, rows))
-            for split, rows in placed.rows.items()
-            if split not in spec.watched
-        },
     }
 
 
@@ -114,7 +98,7 @@ def compiled(spec: Spec) -> Program:
         for needs in (function.memory_analysis() for function in done.values())
     )
     state_bytes = bytes_of(parts["advance"][1][0])
-    return Program(spec, done.pop("start"), done.pop("advance"), done, state_bytes, peak)
+    return Program(spec, done["start"], done["advance"], state_bytes, peak)
 
 
 def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any]:
@@ -123,7 +107,7 @@ def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any
     if function is start_lane:  # it runs once a tile, so it is not worth optimising
         return {"xla_backend_optimization_level": 1}
     options = compiler_options(spec.devices[0], spec.is_light)
-    model, is_shared = spec.learner.value[0], spec.batch_size is None and spec.has_lanes
+    model, is_shared = spec.learner.value[0], spec.is_full_batch and spec.has_lanes
     if isinstance(model, Dense) and not model.hidden and model.outputs == 1 and is_shared:
         # The step is then two plain products, which Eigen does faster than XLA's default library.
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_REDUCE"

@@ -1,6 +1,7 @@
 """A sweep's arguments, checked, and its rows, scaled by stats from the training rows alone."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -60,6 +61,14 @@ class Request:
     def shuffled(self) -> bool:
         """Whether seeds differ in their batches."""
         return self.shuffle and self.batch_size is not None
+
+    @functools.cached_property
+    def schedule(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The step, the split and the checkpoint of each score that a run needs, in order."""
+        due = np.tile([split in self.watched for split in self.y], (len(self.checkpoints), 1))
+        due[0, 0] = due[-1] = True  # the first training loss, and every last one
+        checkpoints, splits = np.nonzero(due)
+        return self.checkpoints[checkpoints], splits, checkpoints
 
     def blank_scores(self, *shape: int) -> np.ndarray:
         """Room for runs' scores: by split and checkpoint, a summed loss and a summed metric."""

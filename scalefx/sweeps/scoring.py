@@ -1,77 +1,44 @@
-"""A run's loss and metric on a whole split, in windows of rows so that memory stays bounded."""
-
-from typing import Any, NamedTuple
+"""A run's loss and metric on a split, in windows of rows so that memory stays bounded."""
 
 import jax
 import jax.numpy as jnp
 
 from scalefx.losses import Loss, row_losses
-from scalefx.models import Dense, ModelLike
-from scalefx.training.loop import State, forward
-from scalefx.training.targets import LOGISTIC, SOFTMAX, SQUARED, Task
+from scalefx.sweeps.shelves import Rows
+from scalefx.training.loop import Learner, State, forward
+from scalefx.training.targets import Task
 from scalefx.training.transposing import RowsLast
 
-_ELEMENTWISE = (
-    *(jax.nn.relu, jax.nn.relu6, jax.nn.leaky_relu, jax.nn.elu, jax.nn.selu, jax.nn.gelu),
-    *(jax.nn.silu, jax.nn.mish, jax.nn.softplus, jax.nn.sigmoid, jnp.tanh, jnp.sin),
-)
+Sums = tuple[jax.Array, jax.Array]
 
 
-class Rows(NamedTuple):
-    """One split under several scalers. Only the first `length` rows are real."""
-
-    x: Any  # scalers by rows by features
-    y: Any
-    length: Any
-
-
-def window_on(device: jax.Device) -> int:
-    """How many rows are scored at a time. A split of up to twice that is scored whole."""
-    return 512 if device.platform == "cpu" else 4096
-
-
-def capacity(rows: int, window: int, model: ModelLike, loss: Loss) -> int:
-    """Rows rounded up a little, so that splits of like size share compiled code.
-
-    A split scored whole shows its padding to the model and the loss, so it gets some only where
-    both are known to treat each row by itself.
-    """
-    is_by_row = isinstance(model, Dense) and model.activation in _ELEMENTWISE
-    if rows <= 2 * window and not (is_by_row and loss in SQUARED + LOGISTIC + SOFTMAX):
-        return rows
-    grain = 1 << max(5, rows.bit_length() - 4)
-    return -(-rows // grain) * grain
-
-
-def score(
-    model: ModelLike,
-    loss: Loss,
+def add_scores(
+    totals: Sums,
+    learner: Learner,
     task: Task,
     state: State,
     rows: Rows,
-    source: jax.Array | int,
+    scaler: jax.Array | int,
+    extent: jax.Array,
     window: int,
-    is_shared: bool,
-) -> jax.Array:
-    """The loss and the metric, each summed over the rows of scaler `source`."""
+) -> Sums:
+    """Adds the loss and the metric of a scaler's rows within `extent`, which may be empty."""
+    start, end = extent
 
-    def sums(x: jax.Array, y: jax.Array, counted: jax.Array) -> jax.Array:
-        outputs = forward(model, state, x)[0]
-        both = row_losses(loss, outputs, y), _metric(loss, task, outputs, y)
-        return jnp.stack([values.astype(x.dtype).sum(where=counted) for values in both])
+    def add(totals: Sums, x: jax.Array, y: jax.Array, counted: jax.Array) -> Sums:
+        outputs = forward(learner.model, state, x)[0]
+        both = row_losses(learner.loss, outputs, y), _metric(learner.loss, task, outputs, y)
+        return jax.tree.map(lambda a, b: a + b.astype(a.dtype).sum(where=counted), totals, both)
 
-    if len(rows.y) <= 2 * window:
-        counted = jnp.arange(len(rows.y)) < rows.length
-        return RowsLast(len(rows.y), is_shared)(sums, rows.x[source], rows.y, counted)
+    def take_window(carry: tuple[jax.Array, Sums]) -> tuple[jax.Array, Sums]:
+        first, totals = carry
+        # The last window slides back over rows already counted, so a long split shows no padding.
+        begin = jnp.clip(end - window, 0, first)
+        span, numbers = jax.ds(begin, window), begin + jnp.arange(window)
+        batch = rows.x[scaler, span], rows.y[span], (first <= numbers) & (numbers < end)
+        return first + window, RowsLast(window, learner.shares_batches)(add, totals, *batch)
 
-    def add(index: jax.Array, total: jax.Array) -> jax.Array:
-        # The last window slides back over rows already counted, so no model sees padding.
-        start = jnp.minimum(index * window, rows.length - window)
-        span, fresh = jax.ds(start, window), start + jnp.arange(window) >= index * window
-        return total + RowsLast(window, is_shared)(sums, rows.x[source, span], rows.y[span], fresh)
-
-    windows = (rows.length + window - 1) // window
-    return jax.lax.fori_loop(jnp.zeros_like(windows), windows, add, jnp.zeros(2, rows.x.dtype))
+    return jax.lax.while_loop(lambda carry: carry[0] < end, take_window, (start, totals))[1]
 
 
 def _metric(loss: Loss, task: Task, outputs: jax.Array, y: jax.Array) -> jax.Array:

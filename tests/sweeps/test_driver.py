@@ -234,3 +234,41 @@ def test_bad_input_is_refused_before_compiling(options, message, compilations):
     with compilations() as seen, pytest.raises(ValueError, match=message):
         sweep(**options)
     assert not seen
+
+
+@pytest.mark.parametrize("own", [False, True])
+@pytest.mark.parametrize(
+    "sizes, batch_size",
+    [((7, 3, 1), None), ((300, 1500, 129), 16), ((1100, 5, 1025), None), ((1537, 512, 40), 64)],
+)
+def test_each_split_is_scored_on_its_own_rows_alone(sizes, batch_size, own):
+    rng = np.random.default_rng(0)
+    # Each split has its own scale, so a row borrowed from a neighbour would show.
+    splits = [(rng.normal(size=(n, 2)), rng.normal(size=n) * 5**k) for k, n in enumerate(sizes)]
+    model = sfx.Model(sfx.linear().init, sfx.linear().apply) if own else sfx.linear()
+    options = {"batch_size": batch_size, "steps": 40}
+    grid = sfx.sweep(
+        model,
+        sfx.squared_error,
+        splits[0],
+        valid=splits[1],
+        test=splits[2],
+        scalers={"raw": sfx.identity()},
+        learning_rates=[0.01, 0.03],
+        checkpoints=40,
+        train_curves=True,
+        **options,
+    )
+    for step in (0, 15, 16, 40):
+        run = sfx.train(
+            model,
+            sfx.squared_error,
+            splits[0],
+            optimizer=optax.sgd(0.03),
+            **options | {"steps": step},
+        )
+        w, b = (np.asarray(run.params[0][name], np.float64) for name in "wb")
+        wanted = [np.mean(((x @ w + b)[:, 0] - y) ** 2) for x, y in splits]
+        found = [curves[0, 1, 0, step] for curves in (grid.train_curves, grid.valid_curves)]
+        np.testing.assert_allclose(found, wanted[:2], rtol=1e-5)
+    np.testing.assert_allclose(grid.test_loss[0, 1, 0], wanted[2], rtol=1e-5)

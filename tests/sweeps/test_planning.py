@@ -108,7 +108,7 @@ def test_the_accelerator_plan_lowers_for_gpus_and_tpus(batch_size, monkeypatch):
     with pytest.raises(Planned) as planned:
         sweep(plan="wide", batch_size=batch_size, optimizer=optax.adam, valid=valid)
     functions = program.functions(planned.value.args[0])
-    assert set(functions) == {"start", "advance", "train"}
+    assert set(functions) == {"start", "advance"}
     for function, arguments in functions.values():
         with jax.default_matmul_precision("highest"):
             text = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments).mlir_module()
