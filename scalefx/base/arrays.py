@@ -57,9 +57,10 @@ def divide(a: Array, b: Array) -> Array:
 def power_of_two(x: Array) -> Array:
     """A power of two near `abs(x)` whose reciprocal is a normal number; zero for zero."""
     xp, info = namespace(x), np.finfo(x.dtype)
-    x = constant(x)
-    exponent = xp.minimum(xp.maximum(xp.frexp(x)[1], info.minexp + 1), info.maxexp - 3)
-    return xp.ldexp((x != 0).astype(x.dtype), exponent)
+    size = xp.fmin(xp.maximum(abs(constant(x)), info.tiny), info.max / 8)
+    # Keeping only the exponent's bits is far cheaper than frexp and ldexp, which XLA emulates.
+    exponent = size.view(f"i{x.dtype.itemsize}") & -(1 << info.nmant)
+    return 2 * exponent.view(x.dtype) * (x != 0)
 
 
 @functools.cache
@@ -70,12 +71,27 @@ def resolution_of(dtype: np.dtype) -> float:
     return 2.0**-7 if dtype.name == "bfloat16" else float(np.finfo(dtype).eps)
 
 
-def shortcut(quick: Callable[[Array], T], careful: Callable[[Array], T]) -> Callable[[Array], T]:
+def shortcut(quick: Callable[..., T], careful: Callable[..., T]) -> Callable[..., T]:
     """`quick`, with the derivative of `careful`, which must compute the same.
 
     A quick formula that checks itself may hold NaN, which would reach the gradient even when the
     check fails and its result is not used.
     """
+
+    def derivative(primals: Any, tangents: Any) -> Any:
+        # Only the leaves that move are differentiated: a zero tangent times infinity is NaN.
+        leaves, tree = jax.tree.flatten(primals)
+        moving = {
+            index: tangent
+            for index, tangent in enumerate(jax.tree.leaves(tangents))
+            if not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
+        }
+
+        def of_moving(moved: dict[int, Array]) -> T:
+            return careful(*jax.tree.unflatten(tree, [moved.get(*x) for x in enumerate(leaves)]))
+
+        return jax.jvp(of_moving, [{index: leaves[index] for index in moving}], [moving])
+
     function = jax.custom_jvp(quick)
-    function.defjvp(lambda primals, tangents: jax.jvp(careful, primals, tangents))
+    function.defjvp(derivative, symbolic_zeros=True)
     return function

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -13,6 +12,7 @@ from scalefx.base.blocks import reduce_columns
 from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record
 from scalefx.scalers.layout import Layout
+from scalefx.scalers.reductions import Figures, can_be_cut, reduce_rows
 
 if TYPE_CHECKING:
     from scalefx.scalers.rows import Rows
@@ -122,10 +122,12 @@ def find_extremes(rows: "Rows") -> Extremes:
     if n == 0:
         low = high = xp.full(width, xp.nan, rows.dtype)
     elif xp is np:
-        low, high = reduce_columns(_low_and_high, (np.fmin, np.fmax), x, itemsize=x.itemsize)
+        low, high = reduce_columns(_low_and_high, (np.fmin, np.fmax), x, copies=False)
         low, high = low.astype(FLOAT64), high.astype(FLOAT64)
-    else:
+    elif can_be_cut(x):
         low, high = shortcut(_low_and_high_on_device, _skipping_nan)(x)
+    else:
+        low, high = _skipping_nan(x)
     observed = xp.isfinite(low) & xp.isfinite(high)
     infinite = (low <= high) & ~observed
     low, high = xp.where(observed, low, 0), xp.where(observed, high, 0)
@@ -174,14 +176,22 @@ def _most_blur(x: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
     return np.maximum(magnitude * (2.0**-24 * (x.itemsize == 8)), _SMALLEST_FLOAT32)
 
 
-def _skipping_nan(x: Array) -> tuple[Array, Array]:
+def _without_nan(x: Array) -> Figures:
+    """`x` for a minimum and for a maximum; XLA's own may or may not skip NaN."""
     missing = jnp.isnan(x)
-    return jnp.where(missing, jnp.inf, x).min(0), jnp.where(missing, -jnp.inf, x).max(0)
+    return jnp.where(missing, jnp.inf, x), jnp.where(missing, -jnp.inf, x)
 
 
-def _low_and_high_on_device(x: Array) -> tuple[Array, Array]:
-    # The sum finds NaN, which XLA's fast minimum may or may not pass on.
-    return jax.lax.cond(jnp.isnan(x.sum(0)).any(), _skipping_nan, lambda x: (x.min(0), x.max(0)), x)
+def _skipping_nan(x: Array) -> Figures:
+    for_low, for_high = _without_nan(x)
+    return for_low.min(0), for_high.max(0)
+
+
+def _low_and_high_on_device(x: Array) -> Figures:
+    def outermost(a: Figures, b: Figures) -> Figures:
+        return jnp.where(b[0] < a[0], b[0], a[0]), jnp.where(b[1] > a[1], b[1], a[1])
+
+    return reduce_rows(_without_nan, outermost, (np.inf, -np.inf), x)
 
 
 def _low_and_high(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

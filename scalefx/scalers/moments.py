@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +12,12 @@ from scalefx.base.blocks import reduce_columns
 from scalefx.base.precise import Precise, split_integers
 from scalefx.base.pytree import Tree, record
 from scalefx.scalers.extremes import Extremes, inferred_extremes, narrows_safely
+from scalefx.scalers.reductions import Figures, can_be_cut, reduce_rows
 from scalefx.scalers.rows import Rows
 
 _SAFE_TO_SQUARE = (1e-140, 1e140)
 _MOST_CANCELLATION = 1e3
 _SAMPLE = 32  # rows that give a rough mean on a device
-_DEVICE_BLOCK = 32  # rows
 
 
 @record("Moments")
@@ -61,7 +60,7 @@ def find_moments(rows: Rows) -> tuple[Extremes, Moments]:
     """Measures the rows."""
     if len(rows.offsets) and namespace(rows.offsets) is np:
         return _on_host(rows)
-    if len(rows.offsets) and rows.weights is None:
+    if len(rows.offsets) and rows.weights is None and can_be_cut(rows.offsets):
         return _on_device(rows)
     return _carefully(rows)
 
@@ -85,8 +84,8 @@ def _on_device(rows: Rows) -> tuple[Extremes, Moments]:
     n, width = rows.offsets.shape
 
     def sums(x: Array) -> tuple[Array, Array, Array]:
-        rough = x[:: max(n // _SAMPLE, 1)].mean(0)
-        total, squares = _add_up([x], lambda block: (block - rough, (block - rough) ** 2))
+        rough = x[:: max(n // _SAMPLE, 1)][:_SAMPLE].mean(0)
+        total, squares = reduce_rows(lambda b: (b - rough, (b - rough) ** 2), _add, (0, 0), x)
         return rough, total / n, squares / n - (total / n) ** 2
 
     def measure(x: Array) -> tuple[Extremes, Moments]:
@@ -107,23 +106,8 @@ def _on_device(rows: Rows) -> tuple[Extremes, Moments]:
     return shortcut(measure, careful)(rows.offsets)
 
 
-def _add_up(arrays: Sequence[Array], terms: Callable[..., Sequence[Array]]) -> Sequence[Array]:
-    """The column sums of both `terms(*arrays)`, in one pass on a device.
-
-    On the CPU, XLA writes out the terms of separate sums, but fuses those of a joint one. Short
-    blocks, added level by level, keep the rounding small.
-    """
-    (n, width), zero = arrays[0].shape, np.zeros((), arrays[0].dtype)
-
-    def add(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, Array]:
-        return a[0] + b[0], a[1] + b[1]
-
-    if n <= 2 * _DEVICE_BLOCK:
-        return jax.lax.reduce(terms(*arrays), (zero, zero), add, (0,))
-    whole = n - n % _DEVICE_BLOCK
-    blocks = (array[:whole].reshape(-1, _DEVICE_BLOCK, width) for array in arrays)
-    sums = _add_up(jax.lax.reduce(terms(*blocks), (zero, zero), add, (1,)), lambda *same: same)
-    return sums if whole == n else add(sums, _add_up([array[whole:] for array in arrays], terms))
+def _add(a: Figures, b: Figures) -> Figures:
+    return a[0] + b[0], a[1] + b[1]
 
 
 def _carefully(rows: Rows) -> tuple[Extremes, Moments]:

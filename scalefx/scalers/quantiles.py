@@ -56,10 +56,12 @@ class Ranks(Centered):
             block, digits = split_integers(block) if is_wide_integer(block) else (block, 0)
             block = (block.astype(dtype) - head) + (digits - tail)
             index = last_at_most(knots, starts, size, block)
-            left, right = knots.take(index), knots.take(xp.minimum(index + 1, starts + size - 1))
+            after = xp.minimum(index + 1, starts + size - 1)
+            left, right = knots.take(index, mode="clip"), knots.take(after, mode="clip")
             onward = xp.clip(divide(block / 2 - left / 2, right / 2 - left / 2), 0, 1)
             onward = xp.where(block == block, onward, block)
-            knot = xp.where(block == left, middles.take(index), (index - starts).astype(dtype))
+            middle = middles.take(index, mode="clip")
+            knot = xp.where(block == left, middle, (index - starts).astype(dtype))
             if self.output == "uniform":
                 return xp.minimum((knot + onward) / last, 1)
             # Each tail is measured from its own end, where float32 is fine enough.

@@ -193,6 +193,17 @@ for spec in (P(("a", "b")), P("a"), P("a", "b"), P()):
         z = sfx.apply(stats, placed)
     np.testing.assert_allclose(z, expected, atol=1e-5)
     assert len(z.devices()) == 4
+
+x = np.random.default_rng(0).normal(size=(1012, 3)).astype("float32")
+mesh = jax.make_mesh((4,), ("a",), axis_types=(jax.sharding.AxisType.Explicit,))
+placed = jax.device_put(x, NamedSharding(mesh, P("a")))
+for scaler in (sfx.standard(), sfx.minmax()):
+    scale = lambda x: sfx.apply(scaler.fit(x), x)
+    by_shard = jax.shard_map(scale, mesh=mesh, in_specs=P("a"), out_specs=P("a"))
+    with jax.set_mesh(mesh):
+        whole, parts = jax.jit(scale)(placed), jax.jit(by_shard)(placed)
+    np.testing.assert_allclose(whole, scale(x.astype(float)), atol=1e-5)
+    np.testing.assert_allclose(np.asarray(parts)[:253], scale(x[:253].astype(float)), atol=1e-5)
 """
 
 
