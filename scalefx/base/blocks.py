@@ -14,6 +14,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 BLOCK_BYTES = 2**20
+LONG_BLOCK_BYTES = 2**22  # where nothing is copied, fewer turns at the GIL outweigh the cache
 FOLDED_WIDTH = 2048
 SHORTEST_BLOCK = 8  # rows; fewer spend their time on the running totals
 THREADS = min(os.cpu_count() or 1, 8)  # more would only wait for memory
@@ -101,14 +102,17 @@ def reduce_columns(
     combine: Sequence[np.ufunc],
     x: np.ndarray,
     *constants: np.ndarray,
-    itemsize: int = 8,
+    copies: bool = True,
 ) -> Sequence[np.ndarray]:
     """Figures for each column of `x`, from `kernel(block, *constants)` of blocks of it.
 
     `combine` has the ufunc that joins each figure across blocks; `constants` are by column.
+    `copies` says whether the kernel makes arrays the size of its block.
     """
-    if x.size < 4 * FOLDED_WIDTH:
-        return kernel(x, *constants)
+    n, width = x.shape
+    if x.size < 4 * FOLDED_WIDTH:  # NumPy is slow along short rows
+        return kernel(np.asfortranarray(x) if n > 4 * width else x, *constants)
+    size = BLOCK_BYTES // 8 if copies else LONG_BLOCK_BYTES // x.itemsize
 
     def join(parts: Iterable[Sequence[np.ndarray]]) -> Sequence[np.ndarray]:
         return functools.reduce(
@@ -116,15 +120,14 @@ def reduce_columns(
         )
 
     def down(rows: np.ndarray, constants: Sequence[np.ndarray]) -> list[np.ndarray]:
-        step = max(BLOCK_BYTES // (itemsize * rows.shape[1]), SHORTEST_BLOCK)
+        step = max(size // rows.shape[1], SHORTEST_BLOCK)
         totals = join(kernel(rows[block], *constants) for block in spans(len(rows), step))
-        return [np.broadcast_to(total, rows.shape[1]) for total in totals]
+        return [total if np.ndim(total) else np.full(rows.shape[1], total) for total in totals]
 
     def strip(columns: slice) -> list[np.ndarray]:
         return down(x[:, columns], [constant[columns] for constant in constants])
 
-    n, width = x.shape
-    widest = BLOCK_BYTES // (itemsize * (n if is_column_major(x) else min(n, SHORTEST_BLOCK)))
+    widest = size // (n if is_column_major(x) else min(n, SHORTEST_BLOCK))
     if width > max(widest, 1):
         strips = spans(width, -(-width // -(-width // max(widest, 1))))
         return [

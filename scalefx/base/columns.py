@@ -197,7 +197,7 @@ def from_text(
 def from_objects(name: Name, cells: Sequence[Any]) -> Column:
     """A column from Python objects of any mix of types."""
     if cells and set(map(type, cells)) == {str}:
-        return _from_strings(name, cells)
+        return from_strings(name, cells)
     absent = np.fromiter(map(_is_null, cells), bool, len(cells))
     present = list(itertools.compress(cells, ~absent))
     types = set(map(type, present))
@@ -236,14 +236,16 @@ def from_objects(name: Name, cells: Sequence[Any]) -> Column:
         return Column(name, filled(np.array(present, dtype), np.nan))
     if any(issubclass(kind, list | dict | set | tuple | np.ndarray) for kind in types):
         raise ValueError(f"Column {name!r} holds nested values; give each its own column.")
-    return _from_strings(
+    return from_strings(
         name, ["" if null else str(c) for c, null in zip(cells, absent, strict=True)]
     )
 
 
-def _from_strings(name: Name, cells: Sequence[str]) -> Column:
+def from_strings(name: Name, cells: Sequence[str | None], categorical: bool = False) -> Column:
+    """A text column from its cells."""
     position = {text: index for index, text in enumerate(set(cells))}
-    return from_text(name, list(position), np.fromiter(map(position.get, cells), np.int32))
+    codes = np.fromiter(map(position.get, cells), np.int32)
+    return from_text(name, list(position), codes, categorical)
 
 
 def _is_null(cell: Any) -> bool:

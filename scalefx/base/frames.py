@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from scalefx.base.checks import Name
-from scalefx.base.columns import Column, from_objects, from_text
+from scalefx.base.columns import Column, from_objects, from_strings, from_text
+
+_FEW_ROWS = 2000  # Python reads so few cells of text before a query has been planned
 
 
 def is_frame(x: Any, series: bool = False) -> bool:
@@ -43,20 +45,24 @@ def _wrap(frame: Any) -> Any:
     return nw.from_native(frame, eager_only=True, allow_series=True)
 
 
-def frame_as_array(frame: Any, positions: Sequence[int] | None) -> np.ndarray | None:
-    """The chosen columns in one step, if they share a plain type; going one by one is slow."""
+def frame_as_array(frame: Any, positions: Sequence[int] | None) -> tuple[np.ndarray, bool] | None:
+    """The chosen columns in one step, if they share a plain type; going one by one is slow.
+
+    Also gives whether the array is known to be a copy.
+    """
     import narwhals as nw
 
     if nw.dependencies.is_pandas_dataframe(frame):
         chosen = frame if positions is None else frame.iloc[:, list(positions)]
         dtype, *others = set(chosen.dtypes.tolist())
         plain = not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        return chosen.to_numpy() if plain else None
+        return (chosen.to_numpy(), False) if plain else None
     if nw.dependencies.is_polars_dataframe(frame):
         chosen = frame if positions is None else frame[:, list(positions)]
         dtypes = chosen.dtypes
-        plain = len(set(map(type, dtypes))) == 1 and dtypes[0].is_float()
-        return chosen.to_numpy() if plain else None
+        if len(set(map(type, dtypes))) == 1 and dtypes[0].is_float():
+            values = chosen.to_numpy()
+            return values, values.flags.writeable  # polars makes its views read-only
     return None
 
 
@@ -105,9 +111,10 @@ def _read_text(name: Name, series: Any, categorical: bool) -> Column:
         # narwhals judges an object column by its first cells, and any type may follow those.
         codes, levels = series.to_native().factorize()
         return from_text(name, levels.tolist(), codes, categorical)
-    series = series.cast(nw.String).fill_null("")
+    series = series.cast(nw.String) if categorical else series
+    if len(series) <= _FEW_ROWS:
+        return from_strings(name, series.to_list(), categorical)
+    series = series.fill_null("")
     levels = series.unique().to_list()
-    if not levels:
-        return from_text(name, [], np.zeros(0, int), categorical)
     codes = series.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
     return from_text(name, levels, codes.to_numpy(), categorical)

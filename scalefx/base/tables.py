@@ -29,6 +29,7 @@ class Matrix:
     origin: np.ndarray | None = None  # keeps the last digits of large integers and times
     resolution: np.ndarray | None = None  # of each column, where they differ in type
     clocks: tuple[tuple[Name, str], ...] = ()  # the sort of each time column
+    fresh: bool = False  # reading made this copy, so whoever read it may overwrite it
 
     def dense(self) -> Array:
         """One plain array."""
@@ -147,9 +148,9 @@ def read_matrix(x: Any, names: Sequence[Name] | None = None) -> Matrix:
     if not names:
         raise ValueError("The table has no columns.")
     if not isinstance(x, Mapping):
-        values = frame_as_array(x, None if names == available else _positions(available, names))
-        if values is not None:
-            return Matrix(values, names)
+        read = frame_as_array(x, None if names == available else _positions(available, names))
+        if read is not None:
+            return Matrix(read[0], names, fresh=read[1])
     return _stack(list(read_columns(x, names).values()))
 
 
@@ -158,7 +159,7 @@ def _stack(columns: Sequence[Column]) -> Matrix:
     types = {column.data.dtype for column in columns}
     plain = all(column.levels is None and column.absent is None for column in columns)
     if plain and len(types) == 1 and not columns[0].clock:
-        return Matrix(np.stack([_real(column.data) for column in columns]).T, names)
+        return Matrix(np.stack([_real(column.data) for column in columns]).T, names, fresh=True)
     values, origin, resolution = zip(*(column.numbers() for column in columns), strict=True)
     dtype = np.result_type(FLOAT32, *{float_type(_real(column)) for column in values})
     exact = np.array(resolution)
@@ -168,6 +169,7 @@ def _stack(columns: Sequence[Column]) -> Matrix:
         np.array(origin) if any(origin) else None,
         None if (exact == resolution_of(dtype)).all() else exact,
         tuple((column.name, column.clock) for column in columns if column.clock),
+        fresh=True,
     )
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -78,7 +77,10 @@ class Scaled(Centered):
         head, tail = self.offset.words(dtype)
         scale = opaque(self.scale.astype(dtype))
         if halve:
-            half_scale = xp.where(xp.isinf(scale), self.half_scale.astype(dtype), scale / 2)
+            # Ending in a division makes XLA work this out once, not again for every row.
+            beyond = xp.isinf(scale)
+            half_scale = xp.where(beyond, self.half_scale.astype(dtype), scale)
+            half_scale /= 2 - beyond.astype(dtype)
             return functools.partial(formula, head=head / 2, tail=tail / 2, scale=half_scale, by=2)
         # The host skips the steps that would change nothing.
         negligible = (abs(tail) <= abs(scale) * (np.finfo(dtype).eps / 8)).all()
@@ -129,19 +131,23 @@ def _restore(
 
 def _along_long_rows(formula: Callable[..., Array], constants: dict[str, Any]) -> Kernel:
     """`formula` with its constants, on short rows laid end to end."""
-    ndim = constants["scale"].ndim
+    scale = constants["scale"]
     tiled: dict[tuple[int, ...], dict[str, Any]] = {}
 
     def kernel(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         packed = block.flags.c_contiguous and (out is None or out.flags.c_contiguous)
-        if block.size < 4 * FOLDED_WIDTH or block.ndim <= ndim or not packed:
+        by_row = block.ndim > scale.ndim and scale.size > 1
+        if block.size < 4 * FOLDED_WIDTH or not (by_row and packed):
             return formula(block, out, **constants)
-        fold = math.gcd(folds(block), len(block))
+        fold = folds(block)
         if (shape := (fold, *block.shape[1:])) not in tiled:
             tiled[shape] = jax.tree.map(lambda c: np.broadcast_to(c, shape).ravel(), constants)
-        rows = block.reshape(len(block) // fold, -1)
-        out = None if out is None else out.reshape(rows.shape)
-        return formula(rows, out, **tiled[shape]).reshape(block.shape)
+        out = np.empty(block.shape, scale.dtype) if out is None else out
+        whole = len(block) - len(block) % fold
+        formula(*(a[:whole].reshape(whole // fold, -1) for a in (block, out)), **tiled[shape])
+        if whole < len(block):
+            formula(block[whole:], out[whole:], **constants)
+        return out
 
     return kernel
 
@@ -159,15 +165,6 @@ class Affine(Scaled):
     def inverse_kernel(self, z: Array) -> Kernel:
         return self.restorer(z)
 
-    def apply_to(self, x: Any) -> Array:
-        if isinstance(x, jax.Array):
-            return super().apply_to(x)
-        matrix = self.read(x)
-        values = matrix.values
-        if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and self._keeps(values):
-            return values.copy()
-        return super().apply_to(matrix)
-
     def pass_on(self, x: Any) -> Matrix:
         matrix = self.read(x)
         if matrix.origin is not None and self._changes_nothing:
@@ -179,11 +176,11 @@ class Affine(Scaled):
         on_host = isinstance(self.scale, np.ndarray)
         return on_host and not self.center.any() and bool((self.scale == 1).all())
 
-    def _keeps(self, integers: np.ndarray) -> bool:
-        """Whether these stats change nothing, and float64 would round the integers."""
-        if integers.itemsize < 8 or not self._changes_nothing:
+    def keeps(self, x: np.ndarray) -> bool:
+        """Whether these stats change nothing, and `x` holds integers that float64 would round."""
+        if x.dtype.kind not in "iu" or x.itemsize < 8 or not self._changes_nothing:
             return False
-        return max(-int(integers.min(initial=0)), integers.max(initial=0)) > 2**53
+        return max(-int(x.min(initial=0)), x.max(initial=0)) > 2**53
 
 
 @record("Clipped")

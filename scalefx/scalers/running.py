@@ -9,8 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from scalefx.base.arrays import Array, float_type, is_traced
-from scalefx.base.blocks import BLOCK_BYTES, is_column_major, map_threads, row_blocks, spans
+from scalefx.base.arrays import Array, float_type, is_traced, shortcut
+from scalefx.base.blocks import (
+    BLOCK_BYTES,
+    LONG_BLOCK_BYTES,
+    is_column_major,
+    map_threads,
+    row_blocks,
+    spans,
+)
 from scalefx.scalers import sources
 from scalefx.scalers.extremes import infinity_error
 
@@ -57,16 +64,24 @@ def _device_copy(stats: "Stats") -> "Stats":
 def _compiled(stats: "Stats", x: Array, inverse: bool) -> Array:
     x = x.astype(float_type(x)) if inverse else stats.read(x).values
     stats.layout.check_narrowing(x, wraps_matter=not inverse)
-    kernel = stats.inverse_kernel(x) if inverse else stats.kernel(x)
-    if not stats.columnwise or x.dtype.kind in "biu":
-        return kernel(x)
-    # NaN must not enter the arithmetic, or it reaches the gradient even where it is masked later.
-    missing = jnp.isnan(x)
-    return jnp.where(missing, jnp.nan, kernel(jnp.where(missing, 1, x)))
+
+    def run(stats: "Stats", x: Array) -> Array:
+        return (stats.inverse_kernel(x) if inverse else stats.kernel(x))(x)
+
+    def masked(stats: "Stats", x: Array) -> Array:
+        # NaN that enters the arithmetic reaches the gradient, even where it is masked later.
+        missing = jnp.isnan(x)
+        return jnp.where(missing, jnp.nan, run(stats, jnp.where(missing, 1, x)))
+
+    may_mask = stats.columnwise and x.dtype.kind not in "biu"
+    return shortcut(run, masked)(stats, x) if may_mask else run(stats, x)
 
 
-def on_host(stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool) -> np.ndarray:
-    """The result for a NumPy array, as a new array of `dtype`."""
+def on_host(
+    stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool, spare: bool = False
+) -> np.ndarray:
+    """The result for a NumPy array, as an array of `dtype`: a new one, unless `x` is `spare`."""
+    in_place = spare and x.dtype == dtype and (stats.columnwise or stats.takes_out)
 
     def kernel_of(piece: "Stats") -> "Kernel":
         return piece.inverse_kernel(np.empty(0, dtype)) if inverse else piece.kernel(x)
@@ -77,12 +92,12 @@ def on_host(stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool) -> np
             piece.check_inverse(block)
             return kernel(block, *out)
         piece.check(block)
-        with np.errstate(invalid="ignore"):
-            result = kernel(block, *out)
-        # Checked last, when the block is in cache.
         if not stats.finds_infinity and block.dtype.kind not in "biu" and np.isinf(block).any():
-            raise infinity_error(stats.layout, stats.layout.columns_of(np.isinf(x)))
-        return result
+            # Other blocks may already hold results.
+            layout, source = (piece.layout, block) if in_place else (stats.layout, x)
+            raise infinity_error(layout, layout.columns_of(np.isinf(source)))
+        with np.errstate(invalid="ignore"):
+            return kernel(block, *out)
 
     itemsize = dtype.itemsize * (1 if stats.takes_out else _TEMPORARIES)
     if x.ndim == len(stats.layout.shape) or x.size * itemsize <= BLOCK_BYTES:
@@ -92,10 +107,13 @@ def on_host(stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool) -> np
     tasks = []
     for piece, columns in _strips(stats, x):
         kernel, strip = kernel_of(piece), x[:, columns]
-        blocks = row_blocks(strip, itemsize, stats.shortest_block)
+        if stats.takes_out and columns is not ...:  # cutting columns short slows NumPy's loops
+            blocks = spans(len(x), LONG_BLOCK_BYTES // itemsize)
+        else:
+            blocks = row_blocks(strip, itemsize, stats.shortest_block)
         tasks += [(piece, kernel, (rows, columns)) for rows in blocks]
     shape = x.shape if stats.columnwise else (len(x), *run(*tasks[0][:2], x[:1]).shape[1:])
-    out = np.empty(shape, dtype, _order(x))
+    out = x if in_place else np.empty(shape, dtype, _order(x))
 
     def fill(task: tuple["Stats", "Kernel", Any]) -> None:
         piece, kernel, where = task
@@ -116,7 +134,7 @@ def _strips(stats: "Stats", x: np.ndarray) -> list[tuple["Stats", Any]]:
     """The stats of runs of columns, where whole rows would be slow to walk along."""
     if not (stats.columnwise and x.ndim == 2 and stats.layout.shape == x.shape[1:]):
         return [(stats, ...)]
-    width = max(4 * BLOCK_BYTES // (len(x) * x.itemsize), 1) if is_column_major(x) else x.shape[1]
+    width = max(LONG_BLOCK_BYTES // (len(x) * x.itemsize), 1) if is_column_major(x) else x.shape[1]
     width = min(width, _STRIP_WIDTH) if stats.looks_up else width
     if width >= x.shape[1]:
         return [(stats, ...)]

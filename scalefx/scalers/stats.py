@@ -83,6 +83,10 @@ class Stats(Tree):
     def check_inverse(self, z: np.ndarray) -> None:
         """Raises for values that `inverse` does not take. Tracing skips it."""
 
+    def keeps(self, x: np.ndarray) -> bool:
+        """Whether `x` is its own result, in a type that `apply` must not convert."""
+        return False
+
     def absorb(self, matrix: Matrix) -> tuple["Stats", Array]:
         """Stats and a plain array that give the result for `matrix`."""
         return self, matrix.dense()
@@ -100,9 +104,12 @@ class Stats(Tree):
             return running.on_device(self, x, inverse=False)
         matrix = self.read(x)
         if isinstance(matrix.values, np.ndarray) and not is_traced(self):
+            if self.keeps(matrix.values):
+                return matrix.values.copy()
             stats, values = running.host_copy(self).absorb(matrix)
             dtype = FLOAT64 if self.layout.blurred else float_type(values)
-            return running.on_host(stats, values, dtype, inverse=False)
+            spare = matrix.fresh and matrix is not x
+            return running.on_host(stats, values, dtype, inverse=False, spare=spare)
         if type(self).check is not Stats.check and running.is_known(self, matrix.values):
             running.host_copy(self).check(np.asarray(matrix.values))
         return running.on_device(self, matrix.dense(), inverse=False)

@@ -144,7 +144,7 @@ class Whiten(Scaler):
         moments, extremes = detail.moments, summary.extremes
         factor = divide(moments.unit, _spread(moments, extremes)) / np.sqrt(moments.count.value)
         variances, basis = _principal_axes(detail.products * factor * factor[:, None])
-        return self._build(moments, extremes, variances, basis)
+        return self._build(moments, extremes, variances, basis.copy())
 
     def fit_rows(self, rows: Rows) -> Stats:
         n, width = rows.offsets.shape
@@ -154,7 +154,7 @@ class Whiten(Scaler):
         complete, extremes, moments = _measure(rows)
         z = _deviations(complete, moments, _spread(moments, extremes))(slice(None))
         squares, across_rows = _principal_axes(z @ z.T)
-        basis = z.T @ divide(across_rows, np.sqrt(np.maximum(squares, 0)))
+        basis = z.T @ (across_rows * divide(1.0, np.sqrt(np.maximum(squares, 0))))
         return self._build(moments, extremes, squares / moments.count.value[0], basis)
 
     def _build(
@@ -173,7 +173,7 @@ class Whiten(Scaler):
 def _principal_axes(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues and eigenvectors, largest first."""
     values, vectors = np.linalg.eigh(products)
-    return values[::-1], vectors[:, ::-1].copy()
+    return values[::-1], vectors[:, ::-1]
 
 
 def _leading_signs(basis: np.ndarray) -> np.ndarray:

@@ -178,3 +178,55 @@ def test_unusable_input_is_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             sfx.standard().fit(x)
+
+
+@pytest.mark.parametrize(
+    "scaler", [sfx.standard(), sfx.squash(), sfx.unit_norm(), sfx.whiten()], ids=repr
+)
+@pytest.mark.parametrize("width", [1, 7])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: dict(enumerate(x.T)),
+        lambda x: read_matrix(dict(enumerate(x.T))),
+        lambda x: pd.DataFrame(x, copy=False),
+        pl.DataFrame,
+        lambda x: pl.DataFrame(x.copy("C")),
+    ],
+    ids=["dict", "matrix", "pandas view", "polars view", "polars"],
+)
+def test_scaling_overwrites_only_its_own_copy_of_a_table(scaler, width, wrap):
+    x = np.random.default_rng(0).lognormal(size=(width, 700_000 // width)).T
+    original, cells = x.copy(), wrap(x)
+    stats = scaler.fit(cells)
+    expected = sfx.apply(stats, original)
+    for _ in range(2):
+        assert_allclose(sfx.apply(stats, cells), expected, 1e-12, 1e-12)
+    assert_array_equal(x, original)
+
+
+def test_infinity_in_a_large_table_is_not_confused_with_an_overflowing_result():
+    stats = sfx.fixed(scale=1e-10).fit({"a": [1.0], "b": [1.0]})
+    cells = {"a": np.full(600_000, 1e300), "b": np.ones(600_000)}
+    cells["b"][-1] = np.inf
+    with pytest.raises(ValueError, match=r"inf\) in column 'b'\."), np.errstate(over="ignore"):
+        sfx.apply(stats, cells)
+
+
+@pytest.mark.parametrize("repeats", [1, 1000])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        pl.Series,
+        lambda cells: pl.Series(cells, dtype=pl.Categorical),
+        lambda cells: pa.array(cells).dictionary_encode(),
+    ],
+)
+def test_short_and_long_text_read_alike(wrap, repeats):
+    series = wrap(["b", None, " a", "", "a"] * repeats)
+    frame = (
+        pl.DataFrame({"c": series}) if isinstance(series, pl.Series) else pa.table({"c": series})
+    )
+    column = read_columns(frame)["c"]
+    assert column.levels == ("a", "b")
+    assert column.data.tolist() == [1, -1, 0, -1, 0] * repeats

@@ -341,3 +341,13 @@ def test_the_ends_of_float64(scaler):
     x = np.array([-3.0, -3.0, 2.0, 3.0]) * 2**10
     for unit in (2.0**1012, 2.0**-1050):
         assert_allclose(scaled(scaler, x * unit), scaled(scaler, x), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(5341, 43), (9001, 1), (70_001, 5), (1001, 4, 3)])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_rows_left_over_from_folding_are_scaled_too(shape, dtype):
+    x = np.random.default_rng(0).uniform(0, 999, shape).astype(dtype)
+    stats, exact = sfx.standard().fit(x), x.astype(float)
+    z = sfx.apply(stats, x)
+    assert_allclose(z, (exact - exact.mean(0)) / exact.std(0), atol=1e-6)
+    assert_allclose(sfx.invert(stats, z), exact, atol=2e-4)
