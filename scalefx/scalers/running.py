@@ -17,6 +17,7 @@ from scalefx.base.blocks import (
     map_threads,
     row_blocks,
     spans,
+    threads_for,
 )
 from scalefx.scalers import sources
 from scalefx.scalers.extremes import infinity_error
@@ -107,8 +108,10 @@ def on_host(
     tasks = []
     for piece, columns in _strips(stats, x):
         kernel, strip = kernel_of(piece), x[:, columns]
-        if stats.takes_out and columns is not ...:  # cutting columns short slows NumPy's loops
-            blocks = spans(len(x), LONG_BLOCK_BYTES // itemsize)
+        if stats.takes_out and (x.dtype == dtype or columns is not ...):
+            # Nothing is copied, or the strip is a few columns that NumPy should walk whole.
+            longest = min(LONG_BLOCK_BYTES, x.size * itemsize // threads_for(x.size))
+            blocks = spans(len(x), -(-longest * len(x) // (strip.size * itemsize)))
         else:
             blocks = row_blocks(strip, itemsize, stats.shortest_block)
         tasks += [(piece, kernel, (rows, columns)) for rows in blocks]
