@@ -9,7 +9,7 @@ import numpy as np
 from scalefx.plot import canvas
 from scalefx.plot.planes import feature_names, tick, two_features
 from scalefx.scalers import Scaler, identity, standard
-from scalefx.sweeps.request import checked_scalers
+from scalefx.sweeps.arguments import checked_scalers
 from scalefx.training import inputs
 
 if TYPE_CHECKING:

@@ -30,9 +30,10 @@ from scalefx.studies.settings import Code, Settings
 from scalefx.studies.splits import Split
 from scalefx.studies.study import Study, features_and_target
 from scalefx.studies.target import TaskName
-from scalefx.sweeps import request as checks
-from scalefx.sweeps.hardware import host_memory, refuse_beyond
+from scalefx.sweeps import arguments as checks
+from scalefx.sweeps.hardware import find_hardware, host_memory, refuse_beyond
 from scalefx.sweeps.rates import LATTICE
+from scalefx.sweeps.request import Optimizer
 from scalefx.training import inputs
 
 _RUN_BYTES = 200
@@ -50,7 +51,7 @@ def compare(
     ordered: bool = False,
     scalers: Mapping[str, Scaler] | None = None,
     reference: str | None = None,
-    optimizers: Mapping[str, checks.Optimizer] | None = None,
+    optimizers: Mapping[str, Optimizer] | None = None,
     model: ModelLike | None = None,
     loss: Loss | None = None,
     steps: int | Sequence[int] = 1000,
@@ -138,8 +139,8 @@ def compare(
     twins = units.twin_labels(dataset)
     labels = None if groups is None else _group_labels(x, groups, dataset)
     chosen = _splits(dataset, twins, labels, splits, bool(ordered), settings.seed)
-    options = {"devices": devices, "max_memory": max_memory}
-    swept = sweep_splits(dataset, chosen, settings, code, options, resume, progress)
+    hardware = find_hardware(devices, max_memory, None)
+    swept = sweep_splits(dataset, chosen, settings, code, hardware, resume, progress)
     study = _conclude(dataset, chosen, settings, swept, len(twins) - int(twins.max()) - 1)
     return study.holding(dataset, code)
 

@@ -1,6 +1,7 @@
 """Sweeps every split under every optimiser and budget."""
 
 import dataclasses
+import functools
 import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,12 +16,16 @@ from scalefx.studies.dataset import Dataset
 from scalefx.studies.preparation import Prepared
 from scalefx.studies.settings import OPTIMIZERS, Code, Settings
 from scalefx.studies.splits import Split
-from scalefx.sweeps import Grid, sweep
+from scalefx.sweeps import Grid
+from scalefx.sweeps.arguments import checked_request
+from scalefx.sweeps.driver import Sweep
 from scalefx.sweeps.fingerprint import digest
+from scalefx.sweeps.hardware import Hardware
+from scalefx.sweeps.overlap import Overlap
 from scalefx.sweeps.progress import progress_bar
-from scalefx.sweeps.resume import Folder
+from scalefx.sweeps.resume import claimed
 from scalefx.training import inputs
-from scalefx.training.loop import initial_state
+from scalefx.training.loop import initial_state, tracing
 
 _CHECKPOINTS = np.array([0.02, 0.05, 0.1, 0.2, 0.5, 1])  # of the steps
 
@@ -37,44 +42,51 @@ def sweep_splits(
     splits: list[Split],
     settings: Settings,
     code: Code,
-    options: dict[str, Any],
+    hardware: Hardware,
     resume: Any,
     show_progress: bool | None,
 ) -> Swept:
-    """Runs the study's sweeps, each with `options`. Split `k` trains with the study's seed + k."""
-    if resume is not None:
-        _claim(resume, dataset, splits, settings)
+    """Runs the study's sweeps. Split `k` trains with the study's seed + k."""
     classes, optimizers = dataset.target.classes, code.optimizers or OPTIMIZERS
     rates = "auto" if settings.learning_rates is None else settings.learning_rates
     grids: dict[int, dict[str, list[Grid]]] = {
         steps: {name: [] for name in settings.optimizers} for steps in settings.steps
     }
     scales = []
-    with progress_bar("compare", show_progress) as progress:
+
+    def keep(steps: int, name: str, grid: Grid) -> None:
+        _refuse_negative(grid)
+        grids[steps][name].append(dataclasses.replace(grid, stats={}))
+        progress.add(steps)
+
+    with (
+        claimed(resume, {} if resume is None else _digests(dataset, splits, settings)),
+        progress_bar("compare", show_progress) as progress,
+        Overlap() as queue,
+    ):
         progress.expect(len(splits) * len(settings.optimizers) * sum(settings.steps))
         for index, split in enumerate(splits):
             prepared, seed = Prepared(dataset, split), (settings.seed + index) % 2**32
             rows = {name: prepared.under(name, each)[1] for name, each in settings.scalers.items()}
             sample = rows[settings.reference][: settings.batch_size]
             model, loss = code.learner(len(classes or ()), sample)
-            shared = _arguments(prepared, rows, model, loss, seed) | options
+            shared = _arguments(prepared, rows, model, loss, seed)
             for part, (steps, name) in enumerate(itertools.product(grids, settings.optimizers)):
-                grid = sweep(
-                    optimizer=optimizers[name],
-                    learning_rates=rates,  # type: ignore[arg-type]
-                    steps=steps,
-                    batch_size=settings.batch_size,
-                    checkpoints=np.round(_CHECKPOINTS * steps).astype(int).tolist(),
-                    resume=None if resume is None else Path(resume, f"sweep-{index}-{part}"),
-                    progress=False,
-                    **shared,
-                )
-                _refuse_negative(grid)
-                grids[steps][name].append(dataclasses.replace(grid, stats={}))
-                progress.add(steps)
+                folder = None if resume is None else Path(resume, f"sweep-{index}-{part}")
+                with tracing(model, loss, optimizers[name]):
+                    request = checked_request(
+                        optimizer=optimizers[name],
+                        learning_rates=rates,
+                        steps=steps,
+                        batch_size=settings.batch_size,
+                        checkpoints=np.round(_CHECKPOINTS * steps).astype(int).tolist(),
+                        **shared,
+                    )
+                    planned = Sweep(request, hardware, folder)
+                queue.add(planned, functools.partial(keep, steps, name))
             if prepared.target_stats is not None:
                 scales.append(float(prepared.target_stats.scale))
-            del rows, shared, sample  # or two splits' rows would be held at once
+            del rows, shared, sample, request, planned  # or two splits' rows would be held at once
     return Swept(grids, scales, model, loss)
 
 
@@ -98,8 +110,9 @@ def _arguments(
     prepared: Prepared, rows: dict[str, np.ndarray], model: ModelLike, loss: Loss, seed: int
 ) -> dict[str, Any]:
     """What the sweeps of one split share."""
-    data, valid, test = ((side, prepared.y[side]) for side in prepared.sides)
-    shared = {"model": model, "loss": loss, "data": data, "valid": valid, "test": test}
+    sides = ((side, prepared.y[side]) for side in prepared.sides)
+    splits = dict(zip(("train", "valid", "test"), sides, strict=True))
+    shared = {"model": model, "loss": loss, "splits": splits, "shuffle": True}
     (shape, *others), params = {x.shape[1:] for x in rows.values()}, None
     if isinstance(model, Dense) and len(shape) == 1 and not others:
         # A split that never trained on some rare category is narrower, and would compile again.
@@ -108,7 +121,7 @@ def _arguments(
         for name in rows if prepared.unseen else ():
             rows[name] = np.pad(rows[name], ((0, 0), (0, prepared.unseen)))
     scalers = {name: _Lookup(x) for name, x in rows.items()}
-    return shared | {"scalers": scalers, "seeds": [seed], "params": params}
+    return shared | {"scalers": scalers, "seeds": [seed], "params": params, "train_curves": False}
 
 
 def _first_weights(model: Dense, width: int, seed: int) -> Params:
@@ -124,9 +137,9 @@ def _widened(params: Params, columns: int) -> Params:
     return [first | {"w": np.pad(first["w"], ((0, columns), (0, 0)))}, *rest]
 
 
-def _claim(folder: Any, dataset: Dataset, splits: list[Split], settings: Settings) -> None:
-    """Refuses a folder that holds another study. Each sweep then checks its rows and code."""
-    digests = {
+def _digests(dataset: Dataset, splits: list[Split], settings: Settings) -> dict[str, str]:
+    """What tells one study's folder from another's. Each sweep then checks its rows and code."""
+    return {
         "table": dataset.digest(),
         "seed": digest(settings.seed),
         "choice of splits": digest([split.sides for split in splits]),
@@ -137,7 +150,6 @@ def _claim(folder: Any, dataset: Dataset, splits: list[Split], settings: Setting
         "choice of learning_rates": digest(settings.learning_rates),
         "reference": digest(settings.reference),
     }
-    Folder(folder, digests)
 
 
 def _refuse_negative(grid: Grid) -> None:

@@ -17,7 +17,8 @@ from scalefx.losses import Loss, binary_cross_entropy, cross_entropy, squared_er
 from scalefx.models import Dense, ModelLike, mlp
 from scalefx.scalers import Scaler, center, identity, minmax, quantile, robust, standard, whiten
 from scalefx.studies.dataset import Roles
-from scalefx.sweeps.request import Optimizer, checked_optimizer
+from scalefx.sweeps.arguments import checked_optimizer
+from scalefx.sweeps.request import Optimizer
 from scalefx.training import inputs
 from scalefx.training.survey import survey
 from scalefx.training.targets import SIGNED, SOFTMAX

@@ -1,7 +1,6 @@
-"""`sweep`: checks the call, scales the rows, runs the runs and collects the grid."""
+"""`sweep`: compiles for a request, runs its waves of runs and collects the grid."""
 
 import dataclasses
-import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -10,25 +9,24 @@ import jax
 import numpy as np
 import optax
 
-from scalefx.base.tables import column_names, is_table
 from scalefx.losses import Loss
 from scalefx.models import ModelLike, Params
 from scalefx.scalers import Scaler, identity, standard
 from scalefx.sweeps import hosts, rates
-from scalefx.sweeps import request as checks
+from scalefx.sweeps.arguments import checked_request
 from scalefx.sweeps.baseline import constant_losses
 from scalefx.sweeps.collect import collect, stable_rates
 from scalefx.sweeps.fingerprint import fingerprint
 from scalefx.sweeps.grid import Grid
-from scalefx.sweeps.hardware import Hardware, Plan, find_hardware, host_memory, refuse_beyond
+from scalefx.sweeps.hardware import Hardware, Plan, find_hardware
+from scalefx.sweeps.program import bytes_of
 from scalefx.sweeps.progress import progress_bar
-from scalefx.sweeps.request import ARGUMENTS, Arm, Optimizer, Request
+from scalefx.sweeps.request import Optimizer, Request
 from scalefx.sweeps.resume import claimed
 from scalefx.sweeps.runner import Runner
-from scalefx.training import inputs
 from scalefx.training.loop import tracing
-from scalefx.training.survey import survey
-from scalefx.training.targets import as_targets, task_of
+
+_SMALL = 0.01  # of the memory: a sweep that may run beside others
 
 
 def sweep(
@@ -86,98 +84,61 @@ def sweep(
     >>> grid.status[:, :, 0].tolist()
     [['diverged', 'diverged'], ['ok', 'ok']]
     """
-    scalers = {"raw": identity(), "standard": standard()} if scalers is None else scalers
-    scalers, optimizer = checks.checked_scalers(scalers), checks.checked_optimizer(optimizer)
-    searching = isinstance(learning_rates, str) and learning_rates == "auto"
-    all_rates = rates.LATTICE if searching else checks.checked_rates(learning_rates)
-    all_seeds = checks.checked_seeds(seeds)
-    steps = inputs.whole_number("steps", steps, 1, inputs.MAX_STEPS)
-    x, y = _splits({"train": data, "valid": valid, "test": test})
-    stops = min(checkpoints, steps) if isinstance(checkpoints, int) else np.size(checkpoints)
-    _refuse_oversize(x, y, len(scalers), len(all_rates) * len(all_seeds), int(stops))
-    scored_steps = checks.checked_checkpoints(checkpoints, steps)
-    batch_size = inputs.checked_batch_size(batch_size, len(y["train"]))
     hardware = find_hardware(devices, max_memory, plan)
-
     with tracing(model, loss, optimizer):
-        arms = []
-        for name, scaler in scalers.items():
-            stats, rows = checks.scaled(name, scaler, x)
-            arms.append(Arm(stats, rows, survey(model, rows["train"], batch_size, params)))
-        outputs = arms[0].survey.outputs
-        task = task_of(loss, outputs, y["train"])
-        watched = ("train", "valid") if train_curves else ("valid",)
-        request = Request(
-            model=model,
-            loss=loss,
+        request = checked_request(
+            model,
+            loss,
+            {"train": data, "valid": valid, "test": test},
+            scalers={"raw": identity(), "standard": standard()} if scalers is None else scalers,
+            learning_rates=learning_rates,
             optimizer=optimizer,
-            params=params,
-            task=task,
-            names=tuple(scalers),
-            arms=arms,
-            y={split: as_targets(ARGUMENTS[split], y[split], loss, outputs, task) for split in y},
-            rates=all_rates,
-            searching=searching,
-            seeds=np.array(all_seeds),
-            checkpoints=scored_steps,
-            watched=watched if "valid" in y else ("train",),
+            steps=steps,
             batch_size=batch_size,
-            shuffle=bool(shuffle),
+            shuffle=shuffle,
+            seeds=seeds,
+            checkpoints=checkpoints,
+            train_curves=train_curves,
+            params=params,
         )
-        grid = _run(request, hardware, resume, progress)
-    return dataclasses.replace(grid, stable_rates=stable_rates(request))
+        planned = Sweep(request, hardware, resume)
+    return planned.run(progress)
 
 
-def _run(request: Request, hardware: Hardware, resume: Any, show_progress: bool | None) -> Grid:
-    is_shared = hosts.is_shared(hardware.hosts)
-    digests = fingerprint(request) if resume is not None or is_shared else {}
-    if is_shared:
-        hosts.check_agreement(digests)
-    outputs = request.arms[0].survey.outputs
-    baselines = constant_losses(request.loss, request.task, outputs, request.y)
-    with claimed(resume, digests) as folder, progress_bar("sweep", show_progress) as progress:
-        runner = Runner(request, hardware, folder, progress)
+class Sweep:
+    """A sweep with all its code traced and compiled, so that any thread can run it."""
 
-        def run(wanted: np.ndarray) -> Grid:
-            runner.run(wanted)
-            return collect(request, runner.scores, runner.asked, baselines, hardware.description)
+    def __init__(self, request: Request, hardware: Hardware, resume: Any) -> None:
+        self._request, self._hardware, self._resume = request, hardware, resume
+        is_shared = hosts.is_shared(hardware.hosts)
+        self._digests = fingerprint(request) if resume is not None or is_shared else {}
+        if is_shared:
+            hosts.check_agreement(self._digests)
+        outputs = request.arms[0].survey.outputs
+        self._baselines = constant_losses(request.loss, request.task, outputs, request.y)
+        every_cell = np.ones((len(request.arms), len(request.rates)), bool)
+        self._first_wave = rates.first_wave(request) if request.searching else every_cell
+        with claimed(resume, self._digests):  # a wrong folder is refused before compiling
+            self._runner = Runner(request, hardware, self._first_wave)
+        needs = self._runner.peak_bytes + bytes_of([arm.x for arm in request.arms])
+        self.is_small = hardware.on_cpu and not is_shared and needs < _SMALL * hardware.memory
 
-        if not request.searching:
-            return run(np.ones((len(request.arms), len(request.rates)), bool))
-        grid = run(rates.first_wave(request))
-        while (wanted := rates.next_wave(grid)).any():
-            grid = run(wanted)
-        return rates.trimmed(grid)
+    def run(self, show_progress: bool | None) -> Grid:
+        request, runner, device = self._request, self._runner, self._hardware.description
+        with (
+            claimed(self._resume, self._digests) as folder,
+            progress_bar("sweep", show_progress) as progress,
+        ):
+            wanted = self._first_wave
+            while wanted.any():
+                runner.run(wanted, folder, progress)
+                grid = collect(request, runner.scores, runner.asked, self._baselines, device)
+                if not request.searching:
+                    break
+                wanted = rates.next_wave(grid)
+        grid = rates.trimmed(grid) if request.searching else grid
+        return dataclasses.replace(grid, stable_rates=stable_rates(request))
 
-
-def _splits(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The features and the targets of each split that was given."""
-    x: dict[str, Any] = {}
-    y: dict[str, np.ndarray] = {}
-    for split, data in given.items():
-        if data is None and split != "train":
-            continue
-        x[split], targets = inputs.unpack(ARGUMENTS[split], data, given["train"] if y else None)
-        row = y.get("train", targets).shape[1:]
-        if math.prod(row) != math.prod(targets.shape[1:]):
-            raise ValueError(
-                f"y in {split} has shape {targets.shape} but y in data has shape "
-                f"{y['train'].shape}; give both the same columns."
-            )
-        y[split] = targets.reshape(len(targets), *row)
-    return x, y
-
-
-def _refuse_oversize(
-    x: dict[str, Any], y: dict[str, np.ndarray], scalers: int, runs_each: int, checkpoints: int
-) -> None:
-    train, runs = x["train"], scalers * runs_each
-    width = len(column_names(train)) if is_table(train) else math.prod(np.shape(train)[1:])
-    values = (scalers + 1) * width * sum(map(len, y.values()))
-    results = runs * (200 + 24 * len(y) * (checkpoints + 2))  # bytes, with working copies
-    refuse_beyond(
-        host_memory(),
-        results + values * inputs.float_dtype().itemsize,
-        f"The results of {runs:,} runs and the rows under {scalers} scalers",
-        "Lower the number of seeds, learning_rates, checkpoints, scalers or rows.",
-    )
+    def interrupt(self) -> None:
+        """Ends a `run` that is under way in another thread."""
+        self._runner.interrupted.set()

@@ -62,25 +62,28 @@ def groups_of(runs: np.ndarray, request: Request) -> np.ndarray:
 
 
 class Planner:
-    """Plans each shape of rows once, so that later waves of a rate search compile nothing."""
+    """Compiles once for each shape of rows, so that later waves of a search trace nothing."""
 
-    def __init__(self, request: Request, hardware: Hardware) -> None:
+    def __init__(self, request: Request, hardware: Hardware, shares: list[np.ndarray]) -> None:
+        """`shares` holds each process's runs in the first wave, than which none is larger."""
         self._request, self._hardware = request, hardware
         self._shelves = Shelves(request, hardware.on_cpu)
-        self._families: dict[tuple[int, ...], Family] = {}
-        self._scalers = collections.defaultdict(list)
+        by_shape = collections.defaultdict(list)
         for index, arm in enumerate(request.arms):
-            self._scalers[arm.x["train"].shape].append(index)
+            by_shape[arm.x["train"].shape].append(index)
+        mine, self._families = shares[jax.process_index()], []
+        for scalers in by_shape.values() if len(mine) else ():
+            # Scalers that fall to other processes now may fall to this one later.
+            runs = mine if np.isin(mine[:, SCALER], scalers).any() else np.concatenate(shares)
+            self._families.append(self._fit(scalers, runs))
+
+    @property
+    def peak_bytes(self) -> int:
+        return max((each.workers * each.program.peak_bytes for each in self._families), default=0)
 
     def jobs(self, runs: np.ndarray) -> list[Job]:
         """Jobs for runs that are `in_order`."""
-        jobs = []
-        for shape, scalers in self._scalers.items():
-            if np.isin(runs[:, SCALER], scalers).any():
-                if shape not in self._families:
-                    self._families[shape] = self._fit(scalers, runs)
-                jobs += self._divide(self._families[shape], runs)
-        return jobs
+        return [job for family in self._families for job in self._divide(family, runs)]
 
     def place(self, stack: Stack) -> Placed:
         """Copies the rows of some scalers to the devices."""

@@ -2,24 +2,19 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import optax
 
-from scalefx.base.checks import listing
 from scalefx.losses import Loss
 from scalefx.models import ModelLike, Params
-from scalefx.scalers import Scaler, apply
-from scalefx.training import inputs
 from scalefx.training.survey import Survey
 from scalefx.training.targets import Task
 
 Optimizer = Callable[[Any], optax.GradientTransformation]
-
-ARGUMENTS = {"train": "data", "valid": "valid", "test": "test"}
 
 # A run is a row of three indices.
 SCALER, RATE, SEED = range(3)
@@ -77,31 +72,6 @@ class Request:
         )
 
 
-def checked_scalers(scalers: Any) -> dict[str, Scaler]:
-    if not isinstance(scalers, Mapping) or not scalers:
-        raise ValueError(
-            f"scalers must be a dict of at least one name and scaler, got {scalers!r}; for "
-            'example {"raw": identity(), "standard": standard()}.'
-        )
-    for name, scaler in scalers.items():
-        if not isinstance(name, str) or not isinstance(scaler, Scaler):
-            raise ValueError(
-                f"scalers[{name!r}] must have text as its name and an unfitted scaler, such as "
-                f"standard(), as its value, got a {type(scaler).__name__}. "
-                "The sweep fits each scaler itself, on the training rows."
-            )
-    return dict(scalers)
-
-
-def checked_optimizer(optimizer: Any) -> Optimizer:
-    if hasattr(optimizer, "update") or not callable(optimizer):
-        raise ValueError(
-            "optimizer must be a function of the learning rate, because the sweep supplies each "
-            "rate: pass optax.adam, not optax.adam(0.01), or lambda rate: optax.sgd(rate, 0.9)."
-        )
-    return optimizer
-
-
 def optimizer_at(optimizer: Optimizer, rate: jax.Array) -> optax.GradientTransformation:
     """The transformation for a traced rate."""
     try:
@@ -117,63 +87,3 @@ def optimizer_at(optimizer: Optimizer, rate: jax.Array) -> optax.GradientTransfo
             f"optimizer(rate) must return an optax transformation, got {transformation!r}."
         )
     return transformation
-
-
-def checked_rates(learning_rates: Any) -> np.ndarray:
-    rates = np.atleast_1d(learning_rates)
-    if rates.ndim != 1 or not len(rates) or rates.dtype.kind not in "fiu":
-        raise ValueError(
-            f'learning_rates must be "auto" or a flat, non-empty list of numbers, got '
-            f"{learning_rates!r}; for example np.logspace(-6, 0, 13)."
-        )
-    # Through text, a float32 0.1 is labelled 0.1 and not 0.10000000149.
-    rates = (rates.astype(str) if rates.dtype.itemsize < 8 else rates).astype(np.float64)
-    limits = np.finfo(inputs.float_dtype())
-    wrong = ~((rates >= float(limits.tiny)) & (rates <= float(limits.max)))
-    if wrong.any():
-        raise ValueError(
-            f"learning_rates must be positive and within {limits.dtype}'s range, got "
-            f"{listing(rates[wrong].tolist())}; leave those out."
-        )
-    return rates
-
-
-def checked_seeds(seeds: Any) -> Sequence[int]:
-    if np.ndim(seeds) == 0:
-        return range(inputs.whole_number("seeds", seeds, 1, inputs.MAX_SEED))
-    if isinstance(seeds, jax.Array) and seeds.dtype == np.uint32:
-        raise ValueError("seeds must be a count or a list of whole numbers, not a JAX key.")
-    given = np.asarray(seeds, object).tolist()
-    chosen = [inputs.whole_number("Each of seeds", seed, 0, inputs.MAX_SEED) for seed in given]
-    if not chosen or len(set(chosen)) < len(chosen):
-        raise ValueError(f"seeds must be a count or a list of different seeds, got {seeds!r}.")
-    return chosen
-
-
-def checked_checkpoints(checkpoints: Any, steps: int) -> np.ndarray:
-    """The steps at which runs are scored, always with the first and the last."""
-    if np.ndim(checkpoints) == 0:
-        count = min(inputs.whole_number("checkpoints", checkpoints, 1), steps)
-        return np.arange(count + 1) * steps // count
-    chosen = [inputs.whole_number("Each of checkpoints", step, 0, steps) for step in checkpoints]
-    return np.unique([0, *chosen, steps])
-
-
-def scaled(name: str, scaler: Scaler, x: Mapping[str, Any]) -> tuple[Any, dict[str, np.ndarray]]:
-    """Fits on the training rows, then scales every split on the host, where no digit is lost."""
-    stats: Any = None
-    rows = {}
-    for split, raw in x.items():
-        subject = f"x in {ARGUMENTS[split]}, under scaler {name!r},"
-        try:
-            stats = scaler.fit(raw) if split == "train" else stats
-            values = apply(stats, raw)
-        except ValueError as error:
-            raise ValueError(f"{subject} cannot be scaled. {error}") from error
-        rows[split] = inputs.as_features(subject, values, getattr(stats, "output_names", None))
-        if rows[split].shape[1:] != rows["train"].shape[1:]:
-            raise ValueError(
-                f"{subject} has rows of shape {rows[split].shape[1:]} but the training rows have "
-                f"shape {rows['train'].shape[1:]}; give both the same columns."
-            )
-    return stats, rows

@@ -3,7 +3,7 @@
 import functools
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 
 import jax
 import numpy as np
@@ -25,13 +25,14 @@ _KEPT_BYTES = 2**25  # of placed rows, and of shuffled epochs, for later jobs to
 class Runner:
     """Fills `scores`, by scaler, rate and seed, for whichever runs it is asked for."""
 
-    def __init__(
-        self, request: Request, hardware: Hardware, folder: Folder | None, progress: Progress
-    ) -> None:
+    def __init__(self, request: Request, hardware: Hardware, first_wave: np.ndarray) -> None:
         self._request, self._hardware = request, hardware
-        self._folder, self._progress = folder, progress
-        self._planner = Planner(request, hardware)
-        self._placing, self._interrupted = threading.Lock(), threading.Event()
+        shape = len(request.arms), len(request.rates), len(request.seeds)
+        self.scores = request.blank_scores(*shape)
+        self.asked, self._stored = np.zeros(shape, bool), np.zeros(shape, bool)
+        self._planner = Planner(request, hardware, self._shares(first_wave))
+        self.peak_bytes = self._planner.peak_bytes
+        self._placing, self.interrupted = threading.Lock(), threading.Event()
         arm_bytes = max(bytes_of(arm.x) for arm in request.arms)
         spare = min(_KEPT_BYTES, hardware.memory // 16)
         self._placed = functools.lru_cache(max(hardware.workers, spare // arm_bytes))(
@@ -39,55 +40,52 @@ class Runner:
         )
         block_bytes = 4 * max(ROWS_AT_ONCE, len(request.y["train"]))
         self._epochs = functools.lru_cache(_KEPT_BYTES // block_bytes)(epochs)
-        shape = len(request.arms), len(request.rates), len(request.seeds)
-        self.scores = request.blank_scores(*shape)
-        self.asked, self._stored = np.zeros(shape, bool), np.zeros(shape, bool)
-        for runs, scores in folder.finished() if folder else ():
-            self.scores[*runs.T], self._stored[*runs.T] = scores, True
 
-    def run(self, wanted: np.ndarray) -> None:
+    def run(self, wanted: np.ndarray, folder: Folder | None, progress: Progress) -> None:
         """Runs every seed of the cells marked in `wanted`, which is scalers by rates."""
-        runs = np.argwhere(wanted[:, :, None] & ~self.asked)
-        shares = hosts.shares(in_order(runs, self._request), self._hardware.hosts)
+        if folder and not self.asked.any():
+            for runs, scores in folder.finished():
+                self.scores[*runs.T], self._stored[*runs.T] = scores, True
+        shares = self._shares(wanted)
         # Planning as if nothing were stored gives a resumed sweep the same tiles.
         jobs = self._planner.jobs(shares[jax.process_index()])
         jobs = [job for job in jobs if not self._stored[*job.runs.T].all()]
-        self._progress.expect(sum(len(job.runs) for job in jobs) * self._request.steps)
-        if jobs:
-            self._run_jobs(jobs)
-        hosts.exchange(self.scores, shares, self._hardware.hosts)
-        self.asked[*runs.T] = True
-
-    def _run_jobs(self, jobs: list[Job]) -> None:
-        wide_types = jax.enable_x64.value  # a setting of the thread, like any of JAX's
-        with ThreadPoolExecutor(min(job.family.workers for job in jobs)) as pool:
+        progress.expect(sum(len(job.runs) for job in jobs) * self._request.steps)
+        with ThreadPoolExecutor(min((job.family.workers for job in jobs), default=1)) as pool:
             try:
-                for future in as_completed([pool.submit(self._work, j, wide_types) for j in jobs]):
+                futures = [pool.submit(self._work, job, folder, progress) for job in jobs]
+                for future in as_completed(futures):
                     future.result()
             except BaseException:
-                self._interrupted.set()
+                self.interrupted.set()
                 pool.shutdown(cancel_futures=True)
                 raise
+        hosts.exchange(self.scores, shares, self._hardware.hosts)
+        self.asked[wanted] = True
 
-    def _work(self, job: Job, wide_types: bool) -> None:
-        with jax.enable_x64(wide_types):
+    def _shares(self, wanted: np.ndarray) -> list[np.ndarray]:
+        runs = in_order(np.argwhere(wanted[:, :, None] & ~self.asked), self._request)
+        return hosts.shares(runs, self._hardware.hosts)
+
+    def _work(self, job: Job, folder: Folder | None, progress: Progress) -> None:
+        with jax.enable_x64(self.scores.dtype == np.float64):  # JAX's settings are each thread's
             with self._placing:
                 placed = self._placed(job.stack)
             training = Training(job, self._request, placed, self._epochs)
-            if self._folder and (snapshot := self._folder.snapshot(job.runs)):
+            if folder and (snapshot := folder.snapshot(job.runs)):
                 training.restore(snapshot)
             shown, saved = 0, time.monotonic()
             while training.unfinished:
-                due = self._interrupted.is_set() or time.monotonic() > saved + SNAPSHOT_SECONDS
-                if self._folder and training.step and due:
-                    self._folder.store_snapshot(job.runs, training.snapshot())
+                due = self.interrupted.is_set() or time.monotonic() > saved + SNAPSHOT_SECONDS
+                if folder and training.step and due:
+                    folder.store_snapshot(job.runs, training.snapshot())
                     saved = time.monotonic()
-                if self._interrupted.is_set():
-                    return
+                if self.interrupted.is_set():
+                    raise CancelledError
                 training.advance()
                 reached = training.step if training.unfinished else self._request.steps
-                self._progress.add(len(job.runs) * (reached - shown))
+                progress.add(len(job.runs) * (reached - shown))
                 shown = reached
         self.scores[*job.runs.T] = training.scores
-        if self._folder:
-            self._folder.store_finished(job.runs, training.scores)
+        if folder:
+            folder.store_finished(job.runs, training.scores)

@@ -1,24 +1,27 @@
+import threading
+
+import jax
 import optax
 import pytest
 
 import scalefx as sfx
-from scalefx.studies import running
+from scalefx.sweeps import driver, jobs
+from scalefx.sweeps.driver import Sweep
 
 
 @pytest.fixture(scope="module")
 def resumed(houses, quick, tmp_path_factory):
     """A study that was interrupted in its second sweep and taken up again, and its files."""
-    folder, started = tmp_path_factory.mktemp("resume"), []
+    folder, run = tmp_path_factory.mktemp("resume"), Sweep.run
     options = quick | {"splits": 2, "resume": folder}
 
-    def interrupted(**arguments):
-        if started:
+    def interrupted(sweep, progress):
+        if sweep._resume.name != "sweep-0-0":
             raise KeyboardInterrupt
-        started.append(True)
-        return sfx.sweep(**arguments)
+        return run(sweep, progress)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(running, "sweep", interrupted)
+        patch.setattr(Sweep, "run", interrupted)
         sfx.compare(houses, "price", **options)
     before = files_in(folder)
     return sfx.compare(houses, "price", **options), options, before
@@ -65,3 +68,57 @@ def test_a_resume_folder_takes_a_scaler_that_cannot_be_saved(houses, quick, tmp_
     options = quick | {"scalers": {"half": Halved()}, "splits": 1, "resume": tmp_path}
     first, second = (sfx.compare(houses, "price", **options).to_frame() for _ in range(2))
     assert first.equals(second)
+
+
+def test_sweeps_side_by_side_give_what_they_give_in_turn(houses, quick, study, monkeypatch):
+    threads, run = set(), Sweep.run
+
+    def noted(sweep, progress):
+        threads.add(threading.current_thread())
+        return run(sweep, progress)
+
+    monkeypatch.setattr(Sweep, "run", noted)
+    options = quick | {"splits": 2}
+    together = sfx.compare(houses, "price", **options)
+    assert threading.current_thread() not in threads
+    monkeypatch.setattr(driver, "_SMALL", 0)
+    threads.clear()
+    in_turn = sfx.compare(houses, "price", **options)
+    assert threads == {threading.current_thread()}
+    assert together.to_frame().equals(in_turn.to_frame())
+
+
+def test_a_failure_ends_the_sweeps_that_are_under_way(houses, quick, monkeypatch):
+    under_way, advance = threading.Event(), jobs.Training.advance
+
+    def never_ending(training):
+        if training._request.seeds[0] == 1:
+            under_way.set()
+            return advance(training)
+        assert under_way.wait(60)
+        raise OSError("the first sweep fails")
+
+    monkeypatch.setattr(jobs.Training, "advance", never_ending)
+    before = set(threading.enumerate())
+    options = quick | {"splits": 2, "steps": 10**9, "optimizers": {"adam": optax.adam}}
+    with pytest.raises(OSError, match="the first sweep fails"):
+        sfx.compare(houses, "price", **options)
+    assert set(threading.enumerate()) <= before
+
+
+def test_the_callers_64_bit_mode_reaches_every_sweep(houses, quick):
+    with jax.enable_x64():
+        study = sfx.compare(houses, "price", **quick | {"splits": 1})
+    (grid,) = next(iter(study.grids.values()))["sgd"]
+    losses = grid.valid_loss[grid.status == "ok"] * len(study.splits[0].valid)
+    assert (abs(losses.astype("float32") / losses - 1) > 1e-12).all()
+
+
+def test_a_refused_study_leaves_its_folder_free(houses, quick, tmp_path):
+    options = quick | {"splits": 1, "resume": tmp_path}
+    with pytest.raises(ValueError, match="cannot scale"):
+        scalers = {"box-cox": sfx.chain(sfx.center(), sfx.power("box-cox"))}
+        sfx.compare(houses, "price", **options | {"scalers": scalers})
+    assert sfx.compare(houses, "price", **options).results["sgd"]["standard"].verdict == "reference"
+    with pytest.raises(ValueError, match="resume must name a folder"):
+        sfx.compare(houses, "price", **options | {"resume": True})
