@@ -8,7 +8,7 @@ import numpy as np
 
 import scalefx as sfx
 from scalefx.base.extras import require
-from scalefx.sweeps.report import WIDTH
+from scalefx.base.presenting import WIDTH
 
 
 def customers(rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from scalefx.base.arrays import Array, is_traced, namespace
+from scalefx.base.arrays import Array, aligned_zeros, is_traced, namespace
 from scalefx.base.blocks import map_threads, row_blocks
 from scalefx.base.checks import listing, name_columns
 from scalefx.base.tables import Matrix, read_matrix
@@ -20,7 +20,6 @@ __all__ = ["PerceptronRun", "train_perceptron"]
 _LARGEST_COUNT = np.iinfo(np.int32).max
 _WIDEST_KERNEL = 1024  # XLA cannot fuse much longer sums, or batched ones, into one kernel
 _BRANCH_FROM = 8192  # columns; with fewer, a branch costs more than the sum that it skips
-_ALIGNMENT = 64  # bytes; JAX takes such a host array without copying it
 _LABELS = "labels 0 and 1, or -1 and +1"
 _RECODE = "Pass y == label to separate one class from the rest."
 
@@ -95,9 +94,7 @@ def _signed_on_host(matrix: Matrix, y: np.ndarray, dtype: np.dtype) -> np.ndarra
     x, signs = np.asarray(matrix.dense()).reshape(len(y), -1), _signs(y, dtype)
     if np.isnan(signs).any() or ((y == 0).any() and (y < 0).any()):
         raise ValueError(f"y must hold {_LABELS}; got {listing(np.unique(y).tolist())}. {_RECODE}")
-    size = (x.size + len(x)) * dtype.itemsize
-    buffer = np.empty(size + _ALIGNMENT, np.uint8)
-    signed = buffer[-buffer.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(len(x), -1)
+    signed = aligned_zeros((len(x), x.shape[1] + 1), dtype)
 
     def fill(rows: slice) -> bool:
         np.multiply(x[rows], signs[rows], out=signed[rows, :-1])

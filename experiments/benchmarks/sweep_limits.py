@@ -22,7 +22,8 @@ def dead_runs(name, work):
         np.testing.assert_array_equal(ours[0][:, :living], theirs[0][:, :living])
 
     ours = partial(with_scalefx, work, learning_rates=rates)
-    return Case(f"a third blow up: {name}", ours, {"none do": partial(with_scalefx, work)}, agree)
+    name = f"{work.grid[1] - living} of {work.grid[1]} rates blow up: {name}"
+    return Case(name, ours, {"none do": partial(with_scalefx, work)}, agree)
 
 
 def subnormals():
@@ -51,8 +52,9 @@ def images(rows):
 
 
 def cases(rng):
-    for name in ("linear", "tabular"):
-        yield dead_runs(name, dataclasses.replace(NAMED[name], steps=1000))
+    for name, rates in (("linear", 32), ("tabular", 16), ("tabular", 12)):
+        work = dataclasses.replace(NAMED[name], grid=(4, rates, NAMED[name].grid[2]))
+        yield dead_runs(name, work)
     yield subnormals()
     short = dataclasses.replace(NAMED["tabular"], grid=(2, 8, 1))
     for name, work in {

@@ -1,6 +1,7 @@
 """What lets one formula serve NumPy on the host and JAX on a device."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -95,3 +96,9 @@ def shortcut(quick: Callable[..., T], careful: Callable[..., T]) -> Callable[...
     function = jax.custom_jvp(quick)
     function.defjvp(derivative, symbolic_zeros=True)
     return function
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """On a 64-byte boundary, where a CPU device takes the array over and does not copy it."""
+    raw = np.zeros(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)

@@ -17,7 +17,9 @@ BLOCK_BYTES = 2**20
 LONG_BLOCK_BYTES = 2**22  # where nothing is copied, fewer turns at the GIL outweigh the cache
 FOLDED_WIDTH = 2048
 SHORTEST_BLOCK = 8  # rows; fewer spend their time on the running totals
-THREADS = min(os.cpu_count() or 1, 8)  # more would only wait for memory
+# A cluster job is often allowed far fewer cores than its machine has.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = min(CORES, 8)  # more would only wait for memory
 WORTH_A_THREAD = 2**19  # values
 
 

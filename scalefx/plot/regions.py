@@ -3,16 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from scalefx.base.checks import listing
-from scalefx.models import ModelLike, StatefulModel
+from scalefx.models import ModelLike
 from scalefx.plot import canvas
 from scalefx.plot.planes import feature_names, tick, two_features
 from scalefx.scalers import Stats
 from scalefx.training import inputs
-from scalefx.training.loop import State, forward, matmul_precision
+from scalefx.training.loop import predict
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -71,11 +70,8 @@ def boundaries(
 
 def _scores(model: ModelLike, run: Any, z: np.ndarray) -> np.ndarray:
     """Rows by classes; the greatest wins."""
-    state = State(run.params, None, None, None)
-    if isinstance(model, StatefulModel):
-        state = state._replace(model=run.state, key=jax.random.key(0))
-    with jax.default_matmul_precision(matmul_precision()):
-        outputs = np.asarray(forward(model, state, jax.numpy.asarray(z))[0]).reshape(len(z), -1)
+    outputs = np.asarray(predict(model, run.params, getattr(run, "state", None), z))
+    outputs = outputs.reshape(len(z), -1)
     return np.column_stack([np.zeros_like(outputs), outputs]) if outputs.shape[1] == 1 else outputs
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import Array, is_traced
+from scalefx.base.processes import from_every_process
 from scalefx.base.tables import Matrix, read_matrix
 from scalefx.scalers import sources
 from scalefx.scalers.extremes import Extremes
@@ -143,7 +144,7 @@ class Scaler:
         ]
         if sources.spans_processes(x):
             own = [functools.reduce(merge, summaries)] if summaries else []
-            summaries = [summary for part in sources.from_every_process(own) for summary in part]
+            summaries = [summary for part in from_every_process(own) for summary in part]
         return functools.reduce(merge, summaries)
 
     def _summarize_batches(self, batches: Iterable[Any], weights: Any) -> Any:

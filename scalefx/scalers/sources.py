@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from scalefx.base import archive
 from scalefx.base.arrays import is_traced
 from scalefx.base.blocks import spans
 from scalefx.base.checks import check_weights
@@ -147,14 +146,3 @@ def is_sharded_by_rows(x: Any, axes: tuple[int, ...]) -> bool:
         return False
     part = x.sharding.shard_shape(x.shape)
     return all(part[a] == x.shape[a] for a in range(x.ndim) if a not in axes)
-
-
-def from_every_process(value: Any) -> list[Any]:
-    """Each process's `value`, in order. Sent as bytes, since JAX would narrow float64."""
-    from jax.experimental import multihost_utils
-
-    data = np.frombuffer(archive.to_bytes(value), np.uint8)
-    sizes = multihost_utils.process_allgather(np.array([len(data)], np.int32), tiled=True)
-    padded = np.pad(data, (0, sizes.max() - len(data)))
-    gathered = multihost_utils.process_allgather(padded[None], tiled=True)
-    return [archive.from_bytes(row[:n].tobytes()) for row, n in zip(gathered, sizes, strict=True)]

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalefx.sweeps.collect import FAR_ABOVE, NO_BETTER
 from scalefx.sweeps.grid import Grid
 
 NEARLY = 0.9  # of the way from the constant predictor's loss to a best loss
 WINDOW_DECADES = 1.5  # on each side of the best rate
-_NO_BETTER = 1e-3  # of the constant predictor's loss
 _ROWS_OF_SLACK = 2  # at the constant predictor's loss: about what one doubtful row costs
-_SPIKE = 10  # times the first loss
 
 
 class Choice(NamedTuple):
@@ -70,7 +69,7 @@ def _cautious(grid: Grid, row: int, candidates: np.ndarray, rows: int) -> int:
     of zero, and then be just as sure of a wrong answer.
     """
     curves, constant = grid.curves[row, :, 0], grid.baseline_loss
-    steady = curves.max(axis=1) <= _SPIKE * np.maximum(curves[:, 0], constant)
+    steady = curves.max(axis=1) <= FAR_ABOVE * np.maximum(curves[:, 0], constant)
     if (calm := candidates & steady).any():
         blown_up = ~steady & np.logical_or.accumulate(calm)
         candidates = calm & ~np.logical_or.accumulate(blown_up)
@@ -90,7 +89,7 @@ def nearly(grid: Grid, loss: float) -> float:
 
 
 def _beaten(grid: Grid) -> float:
-    return grid.baseline_loss * (1 - _NO_BETTER)
+    return grid.baseline_loss * (1 - NO_BETTER)
 
 
 def _usable_range(

@@ -79,7 +79,7 @@ class Dataset:
 
 def as_names(argument: str, names: Any) -> tuple[Name, ...]:
     """One column's name, or several, as a tuple."""
-    if isinstance(names, str | int | np.integer):
+    if is_name(names):
         return (as_name(names),)
     if names is not None and not isinstance(names, Iterable):
         raise ValueError(f"{argument} must be a column's name or a list of names, got {names!r}.")

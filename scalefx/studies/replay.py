@@ -10,14 +10,14 @@ import numpy as np
 from scalefx.base.checks import check_choice
 from scalefx.base.columns import Level
 from scalefx.losses import Loss, row_losses
-from scalefx.models import ModelLike, Params, StatefulModel
+from scalefx.models import ModelLike, Params
 from scalefx.scalers import Stats, apply, invert
 from scalefx.studies.dataset import Dataset
 from scalefx.studies.preparation import Preparation, Prepared
 from scalefx.studies.settings import OPTIMIZERS, Code
 from scalefx.training import train
 from scalefx.training.inputs import as_features, whole_number
-from scalefx.training.loop import State, forward, matmul_precision
+from scalefx.training.loop import predict
 from scalefx.training.targets import as_targets, task_of
 
 if TYPE_CHECKING:
@@ -70,13 +70,8 @@ class Predictor:
         )
 
     def _forward(self, x: np.ndarray) -> np.ndarray:
-        key = jax.random.key(0) if isinstance(self.model, StatefulModel) else None
-        state = State(self.params, self.state, None, key)
         blocks = (x[start : start + _ROWS_AT_ONCE] for start in range(0, len(x), _ROWS_AT_ONCE))
-        with jax.default_matmul_precision(matmul_precision()):
-            return np.concatenate(
-                [forward(self.model, state, jax.device_put(b))[0] for b in blocks]
-            )
+        return np.concatenate([predict(self.model, self.params, self.state, b) for b in blocks])
 
     def _losses(self, outputs: Any, y: np.ndarray) -> np.ndarray:
         shape = outputs.shape[1:]

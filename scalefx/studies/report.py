@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from scalefx.base.presenting import Table, one_line
+from scalefx.base.presenting import WIDTH, Table, one_line, several
 from scalefx.studies.choices import NEARLY, WINDOW_DECADES
 from scalefx.studies.results import Result
 from scalefx.studies.verdicts import CONFIDENCE, DECISIVE
@@ -14,7 +14,6 @@ from scalefx.studies.verdicts import CONFIDENCE, DECISIVE
 if TYPE_CHECKING:
     from scalefx.studies.study import Study
 
-_WIDTH = 100
 _MOST_NAMES = 20  # of columns that were read alike
 
 
@@ -74,11 +73,11 @@ def column_table(study: "Study") -> Table:
         )
     notes = [f"The target is {target}."]
     if study.rows_without_target:
-        notes.append(f"Left out, having no target: {_count(study.rows_without_target, 'row')}.")
+        notes.append(f"Left out, having no target: {several(study.rows_without_target, 'row')}.")
     if study.repeated_rows:
         placed = {"given": "as splits= says", "ordered": "by their order"}
         notes.append(
-            f"Repeats of an earlier row's features: {_count(study.repeated_rows, 'row')}, "
+            f"Repeats of an earlier row's features: {several(study.repeated_rows, 'row')}, "
             f"placed {placed.get(study.settings.splitting, 'on the same side as that row')}."
         )
     return Table("How the columns were read", ["read as", "columns"], rows, notes)
@@ -116,7 +115,7 @@ def _caption(study: "Study") -> str:
     kind = f"{settings.splitting}{', grouped' * settings.grouped} split"
     return (
         f"{study.task.capitalize()}{target}: {study.rows:,} rows, "
-        f"{_count(len(study.splits), kind)}, {settings.model}, "
+        f"{several(len(study.splits), kind)}, {settings.model}, "
         f"{' and '.join(f'{steps:,}' for steps in settings.steps)} steps "
         f"{f'of {batch_size:,} rows' if batch_size else 'on the full batch'}"
     )
@@ -127,7 +126,7 @@ def _legend(study: "Study") -> Iterator[str]:
     yield f"The loss is {study.settings.loss.replace('_', ' ')}{units}."
     yield (
         f"ratio: test loss over that of {study.reference}, paired by split. Intervals allow for "
-        f"overlapping splits and for {_count(study.comparisons, 'comparison')}."
+        f"overlapping splits and for {several(study.comparisons, 'comparison')}."
     )
     results = [result for *_, result in _results(study)]
     if any(result.verdict == "tie" for result in results):
@@ -173,17 +172,13 @@ def _table_text(table: Table) -> str:
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(text, _WIDTH, subsequent_indent="    ")
+    return textwrap.fill(text, WIDTH, subsequent_indent="    ")
 
 
 def _figure(value: float, digits: int = 3) -> str:
     if math.isnan(value):
         return "-"
     return f"{value:,.0f}" if 10 ** (digits - 1) <= value < 1e7 else f"{value:#.{digits}g}"
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _more(count: int) -> str:

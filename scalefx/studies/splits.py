@@ -117,7 +117,7 @@ def given_splits(
 ) -> list[Split]:
     """The user's splits. A pair has no validation rows, so they come from its training rows."""
     checked = []
-    for index, given in enumerate(splits if isinstance(splits, Iterable) else ()):
+    for index, given in enumerate(splits):
         given = given.sides if isinstance(given, Split) else given
         sides = _checked_sides(f"splits[{index}]", given, dataset.total)
         is_pair = len(sides) == 2

@@ -11,8 +11,8 @@ from scalefx.sweeps.grid import Grid
 from scalefx.sweeps.request import Request
 from scalefx.training.targets import SQUARED
 
-_FAR_ABOVE = 10  # times the first loss
-_NO_BETTER = 1e-3  # of the constant predictor's loss: a network with dead units ends this close
+FAR_ABOVE = 10  # times the first loss
+NO_BETTER = 1e-3  # of the constant predictor's loss: a network with dead units ends this close
 
 
 def collect(
@@ -36,7 +36,7 @@ def collect(
         if split in request.watched:
             fields[f"{split}_curves"] = curves
         if request.task == "regression" or request.loss in SQUARED:
-            fields[f"{split}_rmse"] = np.sqrt(metric if request.task == "regression" else loss)
+            fields[f"{split}_rmse"] = np.sqrt(loss if request.loss in SQUARED else metric)
         if request.task not in ("regression", "other"):
             fields[f"{split}_accuracy"] = np.where(np.isfinite(loss), metric, np.nan)
     status = _status(first_loss, fields["train_loss"], fields.get("valid_loss"), baselines["train"])
@@ -69,10 +69,10 @@ def _refuse_overflow(request: Request, overflowed: np.ndarray) -> None:
 def _status(
     first: np.ndarray, last: np.ndarray, valid: np.ndarray | None, baseline: float
 ) -> np.ndarray:
-    margin = _NO_BETTER * abs(baseline)
+    margin = NO_BETTER * abs(baseline)
     with np.errstate(invalid="ignore"):
         # The margin keeps rounding noise, round a start that was already perfect, from counting.
-        blown_up = last - first > (_FAR_ABOVE - 1) * np.maximum(abs(first), margin)
+        blown_up = last - first > (FAR_ABOVE - 1) * np.maximum(abs(first), margin)
     finite = np.isfinite(last) & np.isfinite(last if valid is None else valid)
     return np.select([blown_up | ~finite, last >= baseline - margin], ["diverged", "stalled"], "ok")
 

@@ -1,13 +1,13 @@
 """The devices, cores and memory that a sweep may use."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from typing import Literal
 
 import jax
 import numpy as np
 
+from scalefx.base.blocks import CORES
 from scalefx.base.checks import check_choice
 
 Plan = Literal["tiled", "wide"]
@@ -42,7 +42,7 @@ def find_hardware(
     on_cpu = chosen[0].platform == "cpu"
     plan = plan or ("tiled" if on_cpu else "wide")
     local = tuple(device for device in chosen if device.process_index == jax.process_index())
-    workers = max(1, _cores() // max(len(local), 1)) if plan == "tiled" and on_cpu else 1
+    workers = max(1, CORES // max(len(local), 1)) if plan == "tiled" and on_cpu else 1
     return Hardware(
         local,
         tuple(sorted({device.process_index for device in chosen})),
@@ -52,11 +52,6 @@ def find_hardware(
         int(max_memory or min((_memory_of(device, len(local)) for device in local), default=0)),
         f"{len(chosen)} x {chosen[0].device_kind}",
     )
-
-
-def _cores() -> int:
-    # A cluster job is often allowed far fewer cores than its machine has.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _memory_of(device: jax.Device, devices: int) -> float:

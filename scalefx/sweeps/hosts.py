@@ -3,6 +3,8 @@
 import jax
 import numpy as np
 
+from scalefx.base.processes import from_every_process
+
 
 def shares(runs: np.ndarray, hosts: tuple[int, ...]) -> list[np.ndarray]:
     """The runs of each process; none for one that has no chosen device."""
@@ -19,26 +21,17 @@ def exchange(scores: np.ndarray, runs: list[np.ndarray], hosts: tuple[int, ...])
     """Fills in the scores of the other processes' runs."""
     if not is_shared(hosts):
         return
-    mine = runs[jax.process_index()]
-    sent = np.zeros((max(map(len, runs)), *scores.shape[3:]), scores.dtype)
-    sent[: len(mine)] = scores[*mine.T]
-    for share, received in zip(runs, _gather(sent), strict=True):
-        scores[*share.T] = received[: len(share)]
+    sent = scores[*runs[jax.process_index()].T]
+    for share, received in zip(runs, from_every_process(sent), strict=True):
+        scores[*share.T] = received
 
 
 def check_agreement(digests: dict[str, str]) -> None:
     """Refuses to mix the results of processes that were called differently."""
-    gathered = _gather(np.array(list(digests.values()), "S"))
-    for part, differs in zip(digests, (gathered != gathered[0]).any(axis=0), strict=True):
-        if differs:
+    gathered = from_every_process(digests)
+    for part, mine in digests.items():
+        if any(theirs[part] != mine for theirs in gathered):
             raise ValueError(
                 f"The processes differ in their {part}. Give each the same call, with all the "
                 "rows; or pass devices=jax.local_devices() for a sweep of its own."
             )
-
-
-def _gather(array: np.ndarray) -> np.ndarray:
-    """Every process's array, sent as bytes so that no type is narrowed."""
-    from jax.experimental.multihost_utils import process_allgather
-
-    return np.array(process_allgather(array.view(np.uint8))).view(array.dtype)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from scalefx.sweeps.driver import Sweep
 from scalefx.sweeps.grid import Grid
 
-_AT_ONCE = 2
+_AT_ONCE = 3
 
 
 class Overlap:

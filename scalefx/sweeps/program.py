@@ -107,8 +107,8 @@ def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any
     if function is start_lane:  # it runs once a tile, so it is not worth optimising
         return {"xla_backend_optimization_level": 1}
     options = compiler_options(spec.devices[0], spec.is_light)
-    model, is_shared = spec.learner.value[0], spec.is_full_batch and spec.has_lanes
-    if isinstance(model, Dense) and not model.hidden and model.outputs == 1 and is_shared:
+    model = spec.learner.value[0]
+    if isinstance(model, Dense) and not model.hidden and model.outputs == 1 and spec.has_lanes:
         # The step is then two plain products, which Eigen does faster than XLA's default library.
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_REDUCE"
         options["xla_cpu_multi_thread_eigen"] = False

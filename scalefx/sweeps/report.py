@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scalefx.base.presenting import Table, one_line
+from scalefx.base.presenting import WIDTH, Table, one_line, several
 
 if TYPE_CHECKING:
     from scalefx.sweeps.grid import Grid
 
-WIDTH = 100
 _LONGEST_NAME = 30
 
 
@@ -62,8 +61,8 @@ def best_table(grid: "Grid") -> Table:
 
 def conditions(grid: "Grid") -> str:
     """How long the runs trained, on what batches, and how many seeds are averaged."""
-    batch = f"of {_several(grid.batch_size, 'row')}" if grid.batch_size else "on the full batch"
-    return f"after {_several(grid.steps, 'step')} {batch}, {seeds_averaged(grid)}"
+    batch = f"of {several(grid.batch_size, 'row')}" if grid.batch_size else "on the full batch"
+    return f"after {several(grid.steps, 'step')} {batch}, {seeds_averaged(grid)}"
 
 
 def seeds_averaged(grid: "Grid") -> str:
@@ -96,10 +95,6 @@ def failures(grid: "Grid") -> np.ndarray:
         shares = counts[counts > 0].tolist()
         texts[counts > 0] = [kind if n == seeds else f"{n}/{seeds} {kind}" for n in shares]
     return texts
-
-
-def _several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _cell(loss: float, failure: str) -> str:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from scalefx.losses import Loss, row_losses
 from scalefx.sweeps.shelves import Rows
 from scalefx.training.loop import Learner, State, forward
-from scalefx.training.targets import Task
+from scalefx.training.targets import SQUARED, Task
 from scalefx.training.transposing import RowsLast
 
 Sums = tuple[jax.Array, jax.Array]
@@ -43,7 +43,7 @@ def add_scores(
 
 def _metric(loss: Loss, task: Task, outputs: jax.Array, y: jax.Array) -> jax.Array:
     """For each row, the share of right answers or, for regression, the mean squared error."""
-    if task == "other":
+    if task == "other" or (task == "regression" and loss in SQUARED):  # none, or the loss itself
         return jnp.zeros(len(y))
     if task == "classes":
         values = outputs.argmax(axis=-1) == y

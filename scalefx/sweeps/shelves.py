@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from scalefx.base.arrays import aligned_zeros
 from scalefx.models import Dense
 from scalefx.sweeps.request import Request
 from scalefx.training.survey import Shape
@@ -57,19 +58,14 @@ class Shelves:
         )
 
     def filled(self, scalers: tuple[int, ...]) -> tuple[Rows, ...]:
-        request, shelves = self._request, jax.tree.map(aligned_zeros, self.shapes(scalers))
+        request = self._request
+        shelves = jax.tree.map(lambda a: aligned_zeros(a.shape, a.dtype), self.shapes(scalers))
         for split, extents in zip(request.y, self.extents, strict=True):
             index = extents[:, 1].argmax()
             rows, span = shelves[index], slice(*extents[index])
             np.stack([request.arms[scaler].x[split] for scaler in scalers], out=rows.x[:, span])
             rows.y[span] = request.y[split]
         return shelves
-
-
-def aligned_zeros(shape: Shape) -> np.ndarray:
-    """On a 64-byte boundary, where a CPU device takes the array over and does not copy it."""
-    raw = np.zeros(shape.size * shape.dtype.itemsize + 64, np.uint8)
-    return np.ndarray(shape.shape, shape.dtype, raw, -raw.ctypes.data % 64)
 
 
 def _arrange(request: Request, widest: int) -> list[Shelf]:

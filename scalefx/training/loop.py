@@ -51,6 +51,13 @@ def forward(
     return model.apply(state.params, state.model, x, key, step is not None)
 
 
+def predict(model: ModelLike, params: Params, kept: Any, x: Any) -> jax.Array:
+    """A trained model's outputs. `kept` is the state of a `StatefulModel`."""
+    key = jax.random.key(0) if isinstance(model, StatefulModel) else None
+    with jax.default_matmul_precision(matmul_precision()):
+        return forward(model, State(params, kept, None, key), jnp.asarray(x))[0]
+
+
 @dataclasses.dataclass(frozen=True)
 class Learner:
     """A model, a loss and an optimiser."""
