@@ -131,10 +131,11 @@ def advance_lane(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) 
         state, scores = _restored(carry[0], spec), carry[1]
         begin, end = span.stops[index], span.stops[index + 1]
         state, _ = learner.advance(state, batch_at, begin, end, None, spec.stride, spec.layout)
-        sums = zero, zero
+        stored, sums = _stored(state, spec), (zero, zero)
+        latest = functools.partial(_restored, stored, spec)
         for shelf in zip(placed.rows, span.extents[index], spec.windows, strict=True):
-            sums = add_scores(sums, learner, spec.task, state, shelf[0], scaler, *shelf[1:])
-        return _stored(state, spec), scores.at[index].set(jnp.stack(sums))
+            sums = add_scores(sums, learner, spec.task, latest, shelf[0], scaler, *shelf[1:])
+        return stored, scores.at[index].set(jnp.stack(sums))
 
     zero, scores = jnp.zeros((), train.x.dtype), jnp.zeros((MOST_STOPS, 2), train.x.dtype)
     stored, scores = jax.lax.fori_loop(jnp.uint32(0), span.count, segment, (stored, scores))

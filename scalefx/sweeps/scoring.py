@@ -1,5 +1,7 @@
 """A run's loss and metric on a split, in windows of rows so that memory stays bounded."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -16,17 +18,20 @@ def add_scores(
     totals: Sums,
     learner: Learner,
     task: Task,
-    state: State,
+    state: Callable[[], State],
     rows: Rows,
     scaler: jax.Array | int,
     extent: jax.Array,
     window: int,
 ) -> Sums:
-    """Adds the loss and the metric of a scaler's rows within `extent`, which may be empty."""
+    """Adds the loss and the metric of a scaler's rows within `extent`, which may be empty.
+
+    `state` is called inside the loop, where XLA can fold its transposes into the products.
+    """
     start, end = extent
 
     def add(totals: Sums, x: jax.Array, y: jax.Array, counted: jax.Array) -> Sums:
-        outputs = forward(learner.model, state, x)[0]
+        outputs = forward(learner.model, state(), x)[0]
         both = row_losses(learner.loss, outputs, y), _metric(learner.loss, task, outputs, y)
         return jax.tree.map(lambda a, b: a + b.astype(a.dtype).sum(where=counted), totals, both)
 
