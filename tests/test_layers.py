@@ -49,6 +49,7 @@ import scalefx
 assert dict(jax.config.values) == before
 heavy = {"matplotlib", "narwhals", "pandas", "psutil", "scipy", "tqdm"}
 assert heavy.isdisjoint(name.partition(".")[0] for name in set(sys.modules) - loaded)
+assert "jax.extend" not in set(sys.modules) - loaded
 jax.config.update("jax_num_cpu_devices", 3)  # refused once a backend has started
 assert len(jax.devices("cpu")) == 3
 """

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend import core
 
 _SHORT = 32  # an axis that leaves vector registers half empty
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
@@ -45,12 +44,13 @@ class RowsLast:
         results = [held.turned(False) for held in self._replay(program, [])]
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
-    def _replay(self, program: core.ClosedJaxpr, arguments: list[_Held]) -> list[_Held]:
+    def _replay(self, program: Any, arguments: list[_Held]) -> list[_Held]:
         inputs = [*program.jaxpr.constvars, *program.jaxpr.invars]
         values = dict(zip(inputs, [*map(_Held, program.consts), *arguments], strict=True))
 
         def read(variables: Sequence[Any]) -> list[_Held]:
-            return [_Held(v.val) if isinstance(v, core.Literal) else values[v] for v in variables]
+            # Literals have a value. Their class is in `jax.extend`, which is slow to import.
+            return [_Held(v.val) if hasattr(v, "val") else values[v] for v in variables]
 
         for equation in program.jaxpr.eqns:
             with equation.ctx.manager:
@@ -58,7 +58,7 @@ class RowsLast:
             values.update(zip(equation.outvars, results, strict=True))
         return read(program.jaxpr.outvars)
 
-    def _step(self, equation: core.JaxprEqn, operands: list[_Held]) -> list[_Held]:
+    def _step(self, equation: Any, operands: list[_Held]) -> list[_Held]:
         primitive, settings, name = equation.primitive, equation.params, equation.primitive.name
         if name in _CALLS:
             return self._replay(settings[_CALLS[name]], operands)
