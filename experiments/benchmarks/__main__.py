@@ -13,12 +13,13 @@ parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks", descri
 parser.add_argument("module", help="a module of experiments/benchmarks, such as sweeps")
 parser.add_argument("--only", default="", help="run the cases whose name contains this text")
 parser.add_argument("--seed", type=int, default=0, help="draws the data and the random shapes")
+parser.add_argument("--calls", type=int, default=1, help="time each side at least this often")
 arguments = parser.parse_args()
 
 module = importlib.import_module(f"experiments.benchmarks.{arguments.module}")
 print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, seed {arguments.seed}\n\n{HEADER}")
 ratios = [
-    report(case)
+    report(case, arguments.calls)
     for case in module.cases(np.random.default_rng(arguments.seed))
     if arguments.only in case.name
 ]

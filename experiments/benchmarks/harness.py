@@ -72,12 +72,13 @@ def fresh_process(setup: str, statement: str) -> Job:
     return job
 
 
-def measure(case: Case) -> dict[str, Cost]:
-    """Each side's best of its alternating calls: more of them the shorter they are."""
+def measure(case: Case, calls: int) -> dict[str, Cost]:
+    """Each side's best of its alternating calls: at least `calls`, and more if they are short."""
     jobs = {"scalefx": case.ours, **case.peers}
     if case.cold:
         rounds = [{name: job() for name, job in jobs.items()}]
-        for _ in range(min(2, _repeats(sum(cost.seconds for cost in rounds[0].values())))):
+        repeats = min(2, _repeats(sum(cost.seconds for cost in rounds[0].values())))
+        for _ in range(max(repeats, calls - 1)):
             rounds.append({name: job() for name, job in jobs.items()})
         return {name: min(costs[name] for costs in rounds) for name in jobs}
     ours = case.ours()
@@ -88,7 +89,7 @@ def measure(case: Case) -> dict[str, Cost]:
     first = {name: cost_of(job) for name, job in jobs.items()}
     best = {name: cost.seconds for name, cost in first.items()}
     close = [name for name in jobs if name == "scalefx" or best[name] < 2 * _peer_time(best)]
-    for _ in range(_repeats(sum(best[name] for name in close))):
+    for _ in range(max(_repeats(sum(best[name] for name in close)), calls - 1)):
         for name in close:
             best[name] = min(best[name], seconds_of(jobs[name]))
     return {name: Cost(best[name], first[name].megabytes) for name in jobs}
@@ -107,9 +108,9 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
-def report(case: Case) -> float:
+def report(case: Case, calls: int) -> float:
     """Prints the case's row of the table and returns its ratio."""
-    costs = measure(case)
+    costs = measure(case, calls)
     ours = costs.pop("scalefx")
     fastest, *slower = sorted(costs, key=costs.__getitem__)
     peer = costs[fastest]
