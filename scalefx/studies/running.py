@@ -15,7 +15,7 @@ from scalefx.scalers import Scaler, Stats
 from scalefx.studies.dataset import Dataset
 from scalefx.studies.preparation import Prepared
 from scalefx.studies.settings import OPTIMIZERS, Code, Settings
-from scalefx.studies.splits import Split
+from scalefx.studies.splits import SIDES, Split
 from scalefx.sweeps import Grid
 from scalefx.sweeps.arguments import checked_request
 from scalefx.sweeps.driver import Sweep
@@ -23,7 +23,7 @@ from scalefx.sweeps.fingerprint import digest
 from scalefx.sweeps.hardware import Hardware
 from scalefx.sweeps.overlap import Overlap
 from scalefx.sweeps.progress import progress_bar
-from scalefx.sweeps.resume import claimed
+from scalefx.sweeps.resume import claim, released_if_refused
 from scalefx.training import inputs
 from scalefx.training.loop import initial_state, tracing
 
@@ -59,8 +59,9 @@ def sweep_splits(
         grids[steps][name].append(dataclasses.replace(grid, stats={}))
         progress.add(steps)
 
+    folder = None if resume is None else claim(resume, _digests(dataset, splits, settings))
     with (
-        claimed(resume, {} if resume is None else _digests(dataset, splits, settings)),
+        released_if_refused(folder),
         progress_bar("compare", show_progress) as progress,
         Overlap() as queue,
     ):
@@ -72,7 +73,7 @@ def sweep_splits(
             model, loss = code.learner(len(classes or ()), sample)
             shared = _arguments(prepared, rows, model, loss, seed)
             for part, (steps, name) in enumerate(itertools.product(grids, settings.optimizers)):
-                folder = None if resume is None else Path(resume, f"sweep-{index}-{part}")
+                subfolder = None if resume is None else Path(resume, f"sweep-{index}-{part}")
                 with tracing(model, loss, optimizers[name]):
                     request = checked_request(
                         optimizer=optimizers[name],
@@ -82,7 +83,7 @@ def sweep_splits(
                         checkpoints=np.round(_CHECKPOINTS * steps).astype(int).tolist(),
                         **shared,
                     )
-                    planned = Sweep(request, hardware, folder)
+                    planned = Sweep(request, hardware, subfolder)
                 queue.add(planned, functools.partial(keep, steps, name))
             if prepared.target_stats is not None:
                 scales.append(float(prepared.target_stats.scale))
@@ -111,7 +112,7 @@ def _arguments(
 ) -> dict[str, Any]:
     """What the sweeps of one split share."""
     sides = ((side, prepared.y[side]) for side in prepared.sides)
-    splits = dict(zip(("train", "valid", "test"), sides, strict=True))
+    splits = dict(zip(SIDES, sides, strict=True))
     shared = {"model": model, "loss": loss, "splits": splits, "shuffle": True}
     (shape, *others), params = {x.shape[1:] for x in rows.values()}, None
     if isinstance(model, Dense) and len(shape) == 1 and not others:

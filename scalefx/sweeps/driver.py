@@ -22,7 +22,7 @@ from scalefx.sweeps.hardware import Hardware, Plan, find_hardware
 from scalefx.sweeps.program import bytes_of
 from scalefx.sweeps.progress import progress_bar
 from scalefx.sweeps.request import Optimizer, Request
-from scalefx.sweeps.resume import claimed
+from scalefx.sweeps.resume import claim, released_if_refused
 from scalefx.sweeps.runner import Runner
 from scalefx.training.loop import tracing
 
@@ -109,29 +109,27 @@ class Sweep:
     """A sweep with all its code traced and compiled, so that any thread can run it."""
 
     def __init__(self, request: Request, hardware: Hardware, resume: Any) -> None:
-        self._request, self._hardware, self._resume = request, hardware, resume
+        self._request, self._hardware = request, hardware
         is_shared = hosts.is_shared(hardware.hosts)
-        self._digests = fingerprint(request) if resume is not None or is_shared else {}
+        digests = fingerprint(request) if resume is not None or is_shared else {}
         if is_shared:
-            hosts.check_agreement(self._digests)
+            hosts.check_agreement(digests)
         outputs = request.arms[0].survey.outputs
         self._baselines = constant_losses(request.loss, request.task, outputs, request.y)
         every_cell = np.ones((len(request.arms), len(request.rates)), bool)
         self._first_wave = rates.first_wave(request) if request.searching else every_cell
-        with claimed(resume, self._digests):  # a wrong folder is refused before compiling
-            self._runner = Runner(request, hardware, self._first_wave)
+        self._folder = claim(resume, digests)  # a wrong folder is refused before compiling
+        with released_if_refused(self._folder):
+            self._runner = Runner(request, hardware, self._folder, self._first_wave)
         needs = self._runner.peak_bytes + bytes_of([arm.x for arm in request.arms])
         self.is_small = hardware.on_cpu and not is_shared and needs < _SMALL * hardware.memory
 
     def run(self, show_progress: bool | None) -> Grid:
         request, runner, device = self._request, self._runner, self._hardware.description
-        with (
-            claimed(self._resume, self._digests) as folder,
-            progress_bar("sweep", show_progress) as progress,
-        ):
+        with released_if_refused(self._folder), progress_bar("sweep", show_progress) as progress:
             wanted = self._first_wave
             while wanted.any():
-                runner.run(wanted, folder, progress)
+                runner.run(wanted, progress)
                 grid = collect(request, runner.scores, runner.asked, self._baselines, device)
                 if not request.searching:
                     break

@@ -24,11 +24,10 @@ class Training:
     def __init__(self, job: Job, request: Request, placed: Placed, epochs: Epochs) -> None:
         self._job, self._request, self._placed, self._epochs = job, request, placed, epochs
         self._program, self._tile = job.family.program, job.family.program.spec.tile
-        self._groups = groups_of(job.runs, request)
         self._sources = np.searchsorted(job.stack, job.runs[:, SCALER]).astype(np.int32)
         self._batches: dict[int | None, Batches] = {}
         self._live = np.ones(len(job.runs), bool)
-        self._tiles = self._packed(np.arange(len(job.runs)))
+        self._tiles = pack(groups_of(job.runs, request), self._tile)
         self._states = [self._start(tile) for tile in self._tiles]
         first_look = max(32, int(request.steps * _FIRST_LOOK))
         self._pace = min(first_look, first_pace(len(self._tiles) * job.family.step_seconds))
@@ -86,9 +85,6 @@ class Training:
         self.step, self.scores, self._live = snapshot["step"], snapshot["scores"], snapshot["live"]
         structure, self._tiles = jax.tree.structure(self._states[0]), snapshot["tiles"]
         self._states = [jax.tree.unflatten(structure, leaves) for leaves in snapshot["states"]]
-
-    def _packed(self, runs: np.ndarray) -> np.ndarray:
-        return runs[pack(self._groups[runs], self._tile)]
 
     def _tile_sources(self, tile: np.ndarray) -> np.ndarray:
         return self._sources[tile[:: self._tile.lanes]]

@@ -133,8 +133,10 @@ def advance_lane(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) 
         state, _ = learner.advance(state, batch_at, begin, end, None, spec.stride, spec.layout)
         stored, sums = _stored(state, spec), (zero, zero)
         latest = functools.partial(_restored, stored, spec)
-        for shelf in zip(placed.rows, span.extents[index], spec.windows, strict=True):
-            sums = add_scores(sums, learner, spec.task, latest, shelf[0], scaler, *shelf[1:])
+        for rows, extent, window in zip(
+            placed.rows, span.extents[index], spec.windows, strict=True
+        ):
+            sums = add_scores(sums, learner, spec.task, latest, rows, scaler, extent, window)
         return stored, scores.at[index].set(jnp.stack(sums))
 
     zero, scores = jnp.zeros((), train.x.dtype), jnp.zeros((MOST_STOPS, 2), train.x.dtype)

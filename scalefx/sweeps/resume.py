@@ -65,14 +65,18 @@ class Folder:
             )
 
 
-@contextlib.contextmanager
-def claimed(path: Any, digests: dict[str, str]) -> Iterator[Folder | None]:
-    """The folder at `path`, if any. A call that is refused leaves it free for the corrected one."""
+def claim(path: Any, digests: dict[str, str]) -> Folder | None:
+    """The folder at `path`, if any."""
     if path is not None and not isinstance(path, str | os.PathLike):
         raise ValueError(f'resume must name a folder, such as "runs/first", got {path!r}.')
-    folder = None if path is None else Folder(path, digests)
+    return None if path is None else Folder(path, digests)
+
+
+@contextlib.contextmanager
+def released_if_refused(folder: Folder | None) -> Iterator[None]:
+    """A call that is refused leaves its folder free for the corrected one."""
     try:
-        yield folder
+        yield
     except ValueError:
         if folder:
             folder.release_if_unused()

@@ -25,11 +25,15 @@ _KEPT_BYTES = 2**25  # of placed rows, and of shuffled epochs, for later jobs to
 class Runner:
     """Fills `scores`, by scaler, rate and seed, for whichever runs it is asked for."""
 
-    def __init__(self, request: Request, hardware: Hardware, first_wave: np.ndarray) -> None:
-        self._request, self._hardware = request, hardware
+    def __init__(
+        self, request: Request, hardware: Hardware, folder: Folder | None, first_wave: np.ndarray
+    ) -> None:
+        self._request, self._hardware, self._folder = request, hardware, folder
         shape = len(request.arms), len(request.rates), len(request.seeds)
         self.scores = request.blank_scores(*shape)
         self.asked, self._stored = np.zeros(shape, bool), np.zeros(shape, bool)
+        for runs, scores in folder.finished() if folder else ():
+            self.scores[*runs.T], self._stored[*runs.T] = scores, True
         self._planner = Planner(request, hardware, self._shares(first_wave))
         self.peak_bytes = self._planner.peak_bytes
         self._placing, self.interrupted = threading.Lock(), threading.Event()
@@ -41,11 +45,8 @@ class Runner:
         block_bytes = 4 * max(ROWS_AT_ONCE, len(request.y["train"]))
         self._epochs = functools.lru_cache(_KEPT_BYTES // block_bytes)(epochs)
 
-    def run(self, wanted: np.ndarray, folder: Folder | None, progress: Progress) -> None:
+    def run(self, wanted: np.ndarray, progress: Progress) -> None:
         """Runs every seed of the cells marked in `wanted`, which is scalers by rates."""
-        if folder and not self.asked.any():
-            for runs, scores in folder.finished():
-                self.scores[*runs.T], self._stored[*runs.T] = scores, True
         shares = self._shares(wanted)
         # Planning as if nothing were stored gives a resumed sweep the same tiles.
         jobs = self._planner.jobs(shares[jax.process_index()])
@@ -53,7 +54,7 @@ class Runner:
         progress.expect(sum(len(job.runs) for job in jobs) * self._request.steps)
         with ThreadPoolExecutor(min((job.family.workers for job in jobs), default=1)) as pool:
             try:
-                futures = [pool.submit(self._work, job, folder, progress) for job in jobs]
+                futures = [pool.submit(self._work, job, progress) for job in jobs]
                 for future in as_completed(futures):
                     future.result()
             except BaseException:
@@ -67,18 +68,18 @@ class Runner:
         runs = in_order(np.argwhere(wanted[:, :, None] & ~self.asked), self._request)
         return hosts.shares(runs, self._hardware.hosts)
 
-    def _work(self, job: Job, folder: Folder | None, progress: Progress) -> None:
+    def _work(self, job: Job, progress: Progress) -> None:
         with jax.enable_x64(self.scores.dtype == np.float64):  # JAX's settings are each thread's
             with self._placing:
                 placed = self._placed(job.stack)
             training = Training(job, self._request, placed, self._epochs)
-            if folder and (snapshot := folder.snapshot(job.runs)):
+            if self._folder and (snapshot := self._folder.snapshot(job.runs)):
                 training.restore(snapshot)
             shown, saved = 0, time.monotonic()
             while training.unfinished:
                 due = self.interrupted.is_set() or time.monotonic() > saved + SNAPSHOT_SECONDS
-                if folder and training.step and due:
-                    folder.store_snapshot(job.runs, training.snapshot())
+                if self._folder and training.step and due:
+                    self._folder.store_snapshot(job.runs, training.snapshot())
                     saved = time.monotonic()
                 if self.interrupted.is_set():
                     raise CancelledError
@@ -87,5 +88,5 @@ class Runner:
                 progress.add(len(job.runs) * (reached - shown))
                 shown = reached
         self.scores[*job.runs.T] = training.scores
-        if folder:
-            folder.store_finished(job.runs, training.scores)
+        if self._folder:
+            self._folder.store_finished(job.runs, training.scores)

@@ -16,7 +16,7 @@ def resumed(houses, quick, tmp_path_factory):
     options = quick | {"splits": 2, "resume": folder}
 
     def interrupted(sweep, progress):
-        if sweep._resume.name != "sweep-0-0":
+        if sweep._folder._path.name != "sweep-0-0":
             raise KeyboardInterrupt
         return run(sweep, progress)
 
