@@ -5,12 +5,15 @@ Here the traced function is replayed with such matrices held transposed. Only ro
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+_VECTOR = 16  # values
 _SHORT = 32  # an axis that leaves vector registers half empty
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 _ELEMENTWISE = {
@@ -82,12 +85,25 @@ class RowsLast:
     def _product(self, equation: Any, operands: list[_Held], summed: tuple[int, ...]) -> _Held:
         height, width = equation.outvars[0].aval.shape
         # With the rows last, the layers of runs that share them stack into one matrix.
-        pays = width < min(self.rows, _SHORT) or (self.is_shared and self.rows > _SHORT)
+        stacks = self.is_shared and self.rows > _SHORT
+        pays = stacks or width < min(self.rows, _SHORT)
         swap = pays and summed[0] == 1 and height == self.rows
         sides = [
             (held.array, (axis ^ held.is_transposed,))
             for held, axis in zip(operands, summed, strict=True)
         ]
-        arrays, axes = zip(*(sides[::-1] if swap else sides), strict=True)
+        (left, right), axes = zip(*(sides[::-1] if swap else sides), strict=True)
         settings = equation.params | {"dimension_numbers": (axes, ((), ()))}
-        return _Held(equation.primitive.bind(*arrays, **settings), swap)
+        multiply = functools.partial(equation.primitive.bind, left, **settings)
+        if stacks and not swap and axes[1] == (0,) and len(right) == self.rows:  # by the batch
+            return _Held(multiply(_in_whole_vectors(right, height))[:, :width])
+        return _Held(multiply(right), swap)
+
+
+def _in_whole_vectors(batch: Any, outputs: int) -> Any:
+    """Adds columns of zeros, since a product that ends on part of a vector is slow."""
+    width = batch.shape[1]
+    if width <= _VECTOR // 2 or (width > _VECTOR and outputs == 1):  # the copy would cost more
+        return batch
+    grain = _VECTOR if width <= _VECTOR else 2 * _VECTOR
+    return jnp.pad(batch, ((0, 0), (0, -width % grain)))

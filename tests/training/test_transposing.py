@@ -53,7 +53,7 @@ def dropping(w, x):
     "model", [layers, normalised, row_by_row, mixing_rows, looping, own_gradient, dropping]
 )
 # Square shapes would hide a transpose from every check but that of the values.
-@pytest.mark.parametrize("widths", [(5, 7, 3), (40, 40, 40)])
+@pytest.mark.parametrize("widths", [(5, 7, 3), (13, 7, 3), (40, 40, 40)])
 def test_turning_changes_no_value_or_gradient(model, widths):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(40, widths[0])), rng.integers(3, size=40)
@@ -85,3 +85,15 @@ def test_rows_go_last_where_that_pays(rows, is_shared, shapes):
     program = jax.make_jaxpr(lambda w, x: RowsLast(rows, is_shared)(layers, w, x))(w, x)
     products = [e for e in program.eqns if e.primitive.name == "dot_general"]
     assert [product.outvars[0].aval.shape for product in products] == shapes
+
+
+@pytest.mark.parametrize(
+    "features, outputs, padded", [(3, 7, 3), (13, 1, 16), (70, 7, 96), (70, 1, 70), (64, 7, 64)]
+)
+def test_a_shared_batch_is_padded_where_that_pays(features, outputs, padded):
+    w, x = np.ones((features, outputs)), np.ones((100, features))
+    gradient = jax.grad(lambda w, x: jnp.tanh(x @ w).sum())
+    program = jax.make_jaxpr(lambda w, x: RowsLast(100, True)(gradient, w, x))(w, x)
+    *_, last = (e for e in program.eqns if e.primitive.name == "dot_general")
+    assert last.outvars[0].aval.shape == (outputs, padded)
+    assert program.out_avals[0].shape == w.shape
