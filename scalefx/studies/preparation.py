@@ -1,6 +1,7 @@
 """Turns a split's raw rows into a model's inputs, by what its training rows alone show."""
 
 import dataclasses
+import itertools
 import math
 from typing import Any
 
@@ -54,8 +55,8 @@ class Prepared:
 
     def __init__(self, dataset: Dataset, split: Split) -> None:
         rows, self._trained = np.concatenate(split.sides), slice(len(split.train))
-        stops = np.cumsum([len(side) for side in split.sides])
-        self.sides = np.split(np.arange(len(rows)), stops[:-1])
+        stops = np.cumsum([0, *map(len, split.sides)])
+        self.sides = [slice(*pair) for pair in itertools.pairwise(stops)]
 
         numbers = _at(dataset.matrix, rows)
         # A column that training never saw teaches nothing.

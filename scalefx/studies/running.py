@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,23 +10,25 @@ import numpy as np
 
 from scalefx.losses import Loss
 from scalefx.models import Dense, ModelLike, Params
-from scalefx.scalers import Scaler, Stats
 from scalefx.studies.dataset import Dataset
 from scalefx.studies.preparation import Prepared
 from scalefx.studies.settings import OPTIMIZERS, Code, Settings
 from scalefx.studies.splits import SIDES, Split
 from scalefx.sweeps import Grid
-from scalefx.sweeps.arguments import checked_request
-from scalefx.sweeps.driver import Sweep
+from scalefx.sweeps.arguments import checked_targets
+from scalefx.sweeps.driver import Sweep, start_compiling
 from scalefx.sweeps.fingerprint import digest
 from scalefx.sweeps.hardware import Hardware
 from scalefx.sweeps.overlap import Overlap
 from scalefx.sweeps.progress import progress_bar
+from scalefx.sweeps.rates import LATTICE
+from scalefx.sweeps.request import Arm, Request
 from scalefx.sweeps.resume import claim, released_if_refused
 from scalefx.training import inputs
 from scalefx.training.loop import initial_state, tracing
+from scalefx.training.survey import survey
 
-_CHECKPOINTS = np.array([0.02, 0.05, 0.1, 0.2, 0.5, 1])  # of the steps
+_CHECKPOINTS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.5, 1])  # of the steps
 
 
 class Swept(NamedTuple):
@@ -47,8 +48,6 @@ def sweep_splits(
     show_progress: bool | None,
 ) -> Swept:
     """Runs the study's sweeps. Split `k` trains with the study's seed + k."""
-    classes, optimizers = dataset.target.classes, code.optimizers or OPTIMIZERS
-    rates = "auto" if settings.learning_rates is None else settings.learning_rates
     grids: dict[int, dict[str, list[Grid]]] = {
         steps: {name: [] for name in settings.optimizers} for steps in settings.steps
     }
@@ -68,52 +67,28 @@ def sweep_splits(
         progress.expect(len(splits) * len(settings.optimizers) * sum(settings.steps))
         for index, split in enumerate(splits):
             prepared, seed = Prepared(dataset, split), (settings.seed + index) % 2**32
-            rows = {name: prepared.under(name, each)[1] for name, each in settings.scalers.items()}
-            sample = rows[settings.reference][: settings.batch_size]
-            model, loss = code.learner(len(classes or ()), sample)
-            shared = _arguments(prepared, rows, model, loss, seed)
-            for part, (steps, name) in enumerate(itertools.product(grids, settings.optimizers)):
+            requests = _requests(prepared, len(dataset.target.classes or ()), settings, code, seed)
+            for request in requests.values() if index == 0 else ():
+                with tracing(request.model, request.loss, request.optimizer):
+                    start_compiling(request, hardware)
+            for part, ((steps, name), request) in enumerate(requests.items()):
                 subfolder = None if resume is None else Path(resume, f"sweep-{index}-{part}")
-                with tracing(model, loss, optimizers[name]):
-                    request = checked_request(
-                        optimizer=optimizers[name],
-                        learning_rates=rates,
-                        steps=steps,
-                        batch_size=settings.batch_size,
-                        checkpoints=np.round(_CHECKPOINTS * steps).astype(int).tolist(),
-                        **shared,
-                    )
+                with tracing(request.model, request.loss, request.optimizer):
                     planned = Sweep(request, hardware, subfolder)
                 queue.add(planned, functools.partial(keep, steps, name))
             if prepared.target_stats is not None:
                 scales.append(float(prepared.target_stats.scale))
-            del rows, shared, sample, request, planned  # or two splits' rows would be held at once
+            model, loss = request.model, request.loss
+            del requests, request, planned  # or two splits' rows would be held at once
     return Swept(grids, scales, model, loss)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Lookup(Scaler, Stats):
-    """Stands in for a scaler, so that rows are scaled once for all optimisers and budgets.
-
-    It takes a run of row numbers and gives those finished rows.
-    """
-
-    rows: np.ndarray
-
-    def fit(self, x: Any, weights: Any = None) -> "_Lookup":
-        return self
-
-    def apply_to(self, x: Any) -> np.ndarray:
-        return self.rows[x[0] : x[-1] + 1]
-
-
-def _arguments(
-    prepared: Prepared, rows: dict[str, np.ndarray], model: ModelLike, loss: Loss, seed: int
-) -> dict[str, Any]:
-    """What the sweeps of one split share."""
-    sides = ((side, prepared.y[side]) for side in prepared.sides)
-    splits = dict(zip(SIDES, sides, strict=True))
-    shared = {"model": model, "loss": loss, "splits": splits, "shuffle": True}
+def _requests(
+    prepared: Prepared, classes: int, settings: Settings, code: Code, seed: int
+) -> dict[tuple[int, str], Request]:
+    """By budget and optimiser, the sweeps of one split. They share its rows."""
+    rows = {name: prepared.under(name, each)[1] for name, each in settings.scalers.items()}
+    model, loss = code.learner(classes, rows[settings.reference][: settings.batch_size])
     (shape, *others), params = {x.shape[1:] for x in rows.values()}, None
     if isinstance(model, Dense) and len(shape) == 1 and not others:
         # A split that never trained on some rare category is narrower, and would compile again.
@@ -121,8 +96,39 @@ def _arguments(
         params = _widened(_first_weights(model, shape[0], seed), prepared.unseen)
         for name in rows if prepared.unseen else ():
             rows[name] = np.pad(rows[name], ((0, 0), (0, prepared.unseen)))
-    scalers = {name: _Lookup(x) for name, x in rows.items()}
-    return shared | {"scalers": scalers, "seeds": [seed], "params": params, "train_curves": False}
+
+    def by_side(values: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: values[side] for name, side in zip(SIDES, prepared.sides, strict=True)}
+
+    y = by_side(prepared.y)
+    batch_size = inputs.checked_batch_size(settings.batch_size, len(y["train"]))
+    with tracing(model, loss):
+        arms = [
+            Arm(None, x, survey(model, x["train"], batch_size, params))
+            for x in map(by_side, rows.values())
+        ]
+        task, y = checked_targets(y, loss, arms[0].survey.outputs)
+    return {
+        (steps, name): Request(
+            model=model,
+            loss=loss,
+            optimizer=(code.optimizers or OPTIMIZERS)[name],
+            params=params,
+            task=task,
+            names=tuple(rows),
+            arms=arms,
+            y=y,
+            rates=LATTICE if settings.learning_rates is None else settings.learning_rates,
+            searching=settings.learning_rates is None,
+            seeds=np.array([seed]),
+            checkpoints=np.unique(np.round(_CHECKPOINTS * steps).astype(int)),
+            watched=("valid",),
+            batch_size=batch_size,
+            shuffle=True,
+        )
+        for steps in settings.steps
+        for name in settings.optimizers
+    }
 
 
 def _first_weights(model: Dense, width: int, seed: int) -> Params:

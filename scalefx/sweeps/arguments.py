@@ -17,7 +17,7 @@ from scalefx.sweeps.rates import LATTICE
 from scalefx.sweeps.request import Arm, Optimizer, Request
 from scalefx.training import inputs
 from scalefx.training.survey import survey
-from scalefx.training.targets import as_targets, task_of
+from scalefx.training.targets import Task, as_targets, task_of
 
 ARGUMENTS = {"train": "data", "valid": "valid", "test": "test"}
 
@@ -53,8 +53,7 @@ def checked_request(
     for name, scaler in scalers.items():
         stats, rows = scaled(name, scaler, x)
         arms.append(Arm(stats, rows, survey(model, rows["train"], batch_size, params)))
-    outputs = arms[0].survey.outputs
-    task = task_of(loss, outputs, y["train"])
+    task, y = checked_targets(y, loss, arms[0].survey.outputs)
     watched = ("train", "valid") if train_curves else ("valid",)
     return Request(
         model=model,
@@ -64,7 +63,7 @@ def checked_request(
         task=task,
         names=tuple(scalers),
         arms=arms,
-        y={split: as_targets(ARGUMENTS[split], y[split], loss, outputs, task) for split in y},
+        y=y,
         rates=rates,
         searching=searching,
         seeds=np.array(seeds),
@@ -138,6 +137,14 @@ def checked_checkpoints(checkpoints: Any, steps: int) -> np.ndarray:
         return np.arange(count + 1) * steps // count
     chosen = [inputs.whole_number("Each of checkpoints", step, 0, steps) for step in checkpoints]
     return np.unique([0, *chosen, steps])
+
+
+def checked_targets(
+    y: dict[str, np.ndarray], loss: Loss, outputs: tuple[int, ...]
+) -> tuple[Task, dict[str, np.ndarray]]:
+    """The task that the training targets pose, and each split's targets as the loss takes them."""
+    task = task_of(loss, outputs, y["train"])
+    return task, {split: as_targets(ARGUMENTS[split], y[split], loss, outputs, task) for split in y}
 
 
 def scaled(name: str, scaler: Scaler, x: Mapping[str, Any]) -> tuple[Any, dict[str, np.ndarray]]:

@@ -105,6 +105,11 @@ def sweep(
     return planned.run(progress)
 
 
+def start_compiling(request: Request, hardware: Hardware) -> None:
+    """Traces a sweep that is yet to come, whose code then compiles in the background."""
+    Runner(request, hardware, None, rates.first_wave(request))
+
+
 class Sweep:
     """A sweep with all its code traced and compiled, so that any thread can run it."""
 
@@ -116,12 +121,12 @@ class Sweep:
             hosts.check_agreement(digests)
         outputs = request.arms[0].survey.outputs
         self._baselines = constant_losses(request.loss, request.task, outputs, request.y)
-        every_cell = np.ones((len(request.arms), len(request.rates)), bool)
-        self._first_wave = rates.first_wave(request) if request.searching else every_cell
+        self._first_wave = rates.first_wave(request)
         self._folder = claim(resume, digests)  # a wrong folder is refused before compiling
         with released_if_refused(self._folder):
             self._runner = Runner(request, hardware, self._folder, self._first_wave)
-        needs = self._runner.peak_bytes + bytes_of([arm.x for arm in request.arms])
+            peak_bytes = self._runner.planner.fit_to_memory()
+        needs = peak_bytes + bytes_of([arm.x for arm in request.arms])
         self.is_small = hardware.on_cpu and not is_shared and needs < _SMALL * hardware.memory
 
     def run(self, show_progress: bool | None) -> Grid:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from scalefx.base.arrays import aligned_zeros
 from scalefx.sweeps.lanes import MOST_STOPS, Placed, Span
 from scalefx.sweeps.planning import Job, groups_of
 from scalefx.sweeps.request import RATE, SCALER, SEED, Request
@@ -127,7 +128,7 @@ class Training:
             seeds = seeds if request.shuffle else [None] * len(seeds)
             if request.batch_size and seeds != filled_for:
                 filled_for = seeds
-                order = np.zeros((len(seeds), spec.most_steps, spec.batch_size), np.int32)
+                order = aligned_zeros((len(seeds), spec.most_steps, spec.batch_size), np.dtype("i4"))
                 for table, seed in zip(order, seeds, strict=True):
                     if seed not in self._batches:
                         self._batches[seed] = Batches(len(request.y["train"]), seed, self._epochs)

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -62,7 +63,10 @@ def groups_of(runs: np.ndarray, request: Request) -> np.ndarray:
 
 
 class Planner:
-    """Compiles once for each shape of rows, so that later waves of a search trace nothing."""
+    """Compiles once for each shape of rows, so that later waves of a search trace nothing.
+
+    Making one starts the compiler. `fit_to_memory` waits for it, and must come before `jobs`.
+    """
 
     def __init__(self, request: Request, hardware: Hardware, shares: list[np.ndarray]) -> None:
         """`shares` holds each process's runs in the first wave, than which none is larger."""
@@ -71,14 +75,18 @@ class Planner:
         by_shape = collections.defaultdict(list)
         for index, arm in enumerate(request.arms):
             by_shape[arm.x["train"].shape].append(index)
-        mine, self._families = shares[jax.process_index()], []
+        mine, self._attempts = shares[jax.process_index()], []
         for scalers in by_shape.values() if len(mine) else ():
             # Scalers that fall to other processes now may fall to this one later.
             runs = mine if np.isin(mine[:, SCALER], scalers).any() else np.concatenate(shares)
-            self._families.append(self._fit(scalers, runs))
+            self._attempts.append(self._narrowing(scalers, runs))
+        self._families = [next(attempts) for attempts in self._attempts]
 
-    @property
-    def peak_bytes(self) -> int:
+    def fit_to_memory(self) -> int:
+        """Narrows the tiles that need too much once compiled, and returns the peak bytes."""
+        for index, attempts in enumerate(self._attempts):
+            for narrower in attempts:
+                self._families[index] = narrower
         return max((each.workers * each.program.peak_bytes for each in self._families), default=0)
 
     def jobs(self, runs: np.ndarray) -> list[Job]:
@@ -113,8 +121,8 @@ class Planner:
             )
         ]
 
-    def _fit(self, scalers: list[int], runs: np.ndarray) -> Family:
-        """Starts from an estimate, then narrows the tile until its compiled needs fit."""
+    def _narrowing(self, scalers: list[int], runs: np.ndarray) -> Iterator[Family]:
+        """A tile from an estimate, then narrower ones until the compiled needs of one fit."""
         request, hardware = self._request, self._hardware
         arm, devices = request.arms[scalers[0]], len(hardware.devices)
         stacks: list[Stack] = [tuple(scalers)]
@@ -143,9 +151,10 @@ class Planner:
             tile = self._tile(work, max(1, (hardware.memory // workers - shared) // each), workers)
             step_seconds = work.step_seconds(tile) / devices
             program = compiled(self._spec(placed, tile, step_seconds < LIGHT_STEP_SECONDS))
+            yield Family(program, stacks, workers, step_seconds, self._shelves.extents)
             runs_a_device, need = tile.size // devices, program.peak_bytes
             if need * workers <= hardware.memory:
-                return Family(program, stacks, workers, step_seconds, self._shelves.extents)
+                return
             each = max(each + 1, math.ceil((need - shared) / runs_a_device))
 
     def _tile(self, work: Workload, most_runs: int, workers: int) -> Tile:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -19,13 +19,30 @@ from scalefx.training.survey import Shape
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """A tile's compiled functions. Each takes arrays by run, arrays by group, and shared ones."""
+    """A tile's functions, which may still be compiling.
+
+    Each takes arrays by run, arrays by group, and shared ones.
+    """
 
     spec: Spec
-    start: Any
-    advance: Any
+    compiling: dict[str, Future[Any]]
     state_bytes: int
-    peak_bytes: int  # on one device, the placed rows included
+
+    @property
+    def start(self) -> Any:
+        return self.compiling["start"].result()
+
+    @property
+    def advance(self) -> Any:
+        return self.compiling["advance"].result()
+
+    @functools.cached_property
+    def peak_bytes(self) -> int:
+        """On one device, the placed rows included."""
+        return max(
+            needs.argument_size_in_bytes + needs.temp_size_in_bytes + needs.output_size_in_bytes
+            for needs in (self.start.memory_analysis(), self.advance.memory_analysis())
+        )
 
 
 def _over_tile(function: Callable[..., Any], spec: Spec) -> Any:
@@ -85,20 +102,14 @@ def functions(spec: Spec) -> dict[str, tuple[Any, tuple[Any, ...]]]:
 
 @functools.lru_cache(maxsize=64)
 def compiled(spec: Spec) -> Program:
-    """Compiles a tile's functions side by side, while the next is still being traced."""
-    parts = functions(spec)
-    with ThreadPoolExecutor() as pool:
-        futures = {
-            name: pool.submit(function.lower(*arguments).compile)
-            for name, (function, arguments) in parts.items()
-        }
-    done = {name: future.result() for name, future in futures.items()}
-    peak = max(
-        needs.argument_size_in_bytes + needs.temp_size_in_bytes + needs.output_size_in_bytes
-        for needs in (function.memory_analysis() for function in done.values())
-    )
-    state_bytes = bytes_of(parts["advance"][1][0])
-    return Program(spec, done["start"], done["advance"], state_bytes, peak)
+    """Traces a tile's functions, and leaves them compiling on other threads."""
+    parts, pool = functions(spec), ThreadPoolExecutor()
+    compiling = {
+        name: pool.submit(function.lower(*arguments).compile)
+        for name, (function, arguments) in parts.items()
+    }
+    pool.shutdown(wait=False)
+    return Program(spec, compiling, bytes_of(parts["advance"][1][0]))
 
 
 def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any]:

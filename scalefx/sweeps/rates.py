@@ -29,7 +29,9 @@ _PERFECT = 1e-7  # of the constant predictor's loss
 
 
 def first_wave(request: Request) -> np.ndarray:
-    """The cells to try first, scalers by lattice points."""
+    """The cells to try first, scalers by rates: all of them, unless the rates are searched."""
+    if not request.searching:
+        return np.ones((len(request.arms), len(request.rates)), bool)
     wanted = np.zeros((len(request.arms), len(LATTICE)), bool)
     for cells, arm in zip(wanted, request.arms, strict=True):
         start = _NORMALISED_START

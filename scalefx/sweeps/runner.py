@@ -34,13 +34,12 @@ class Runner:
         self.asked, self._stored = np.zeros(shape, bool), np.zeros(shape, bool)
         for runs, scores in folder.finished() if folder else ():
             self.scores[*runs.T], self._stored[*runs.T] = scores, True
-        self._planner = Planner(request, hardware, self._shares(first_wave))
-        self.peak_bytes = self._planner.peak_bytes
+        self.planner = Planner(request, hardware, self._shares(first_wave))
         self._placing, self.interrupted = threading.Lock(), threading.Event()
         arm_bytes = max(bytes_of(arm.x) for arm in request.arms)
         spare = min(_KEPT_BYTES, hardware.memory // 16)
         self._placed = functools.lru_cache(max(hardware.workers, spare // arm_bytes))(
-            self._planner.place
+            self.planner.place
         )
         block_bytes = 4 * max(ROWS_AT_ONCE, len(request.y["train"]))
         self._epochs = functools.lru_cache(_KEPT_BYTES // block_bytes)(epochs)
@@ -49,7 +48,7 @@ class Runner:
         """Runs every seed of the cells marked in `wanted`, which is scalers by rates."""
         shares = self._shares(wanted)
         # Planning as if nothing were stored gives a resumed sweep the same tiles.
-        jobs = self._planner.jobs(shares[jax.process_index()])
+        jobs = self.planner.jobs(shares[jax.process_index()])
         jobs = [job for job in jobs if not self._stored[*job.runs.T].all()]
         progress.expect(sum(len(job.runs) for job in jobs) * self._request.steps)
         with ThreadPoolExecutor(min((job.family.workers for job in jobs), default=1)) as pool:
