@@ -1,7 +1,7 @@
 """Sweeps every split under every optimiser and budget."""
 
-import dataclasses
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,7 +55,7 @@ def sweep_splits(
 
     def keep(steps: int, name: str, grid: Grid) -> None:
         _refuse_negative(grid)
-        grids[steps][name].append(dataclasses.replace(grid, stats={}))
+        grids[steps][name].append(replace(grid, stats={}))
         progress.add(steps)
 
     folder = None if resume is None else claim(resume, _digests(dataset, splits, settings))
@@ -71,10 +71,11 @@ def sweep_splits(
             for request in requests.values() if index == 0 else ():
                 with tracing(request.model, request.loss, request.optimizer):
                     start_compiling(request, hardware)
+            params = _first_weights(next(iter(requests.values())), prepared.unseen)
             for part, ((steps, name), request) in enumerate(requests.items()):
                 subfolder = None if resume is None else Path(resume, f"sweep-{index}-{part}")
                 with tracing(request.model, request.loss, request.optimizer):
-                    planned = Sweep(request, hardware, subfolder)
+                    planned = Sweep(replace(request, params=params), hardware, subfolder)
                 queue.add(planned, functools.partial(keep, steps, name))
             if prepared.target_stats is not None:
                 scales.append(float(prepared.target_stats.scale))
@@ -86,16 +87,18 @@ def sweep_splits(
 def _requests(
     prepared: Prepared, classes: int, settings: Settings, code: Code, seed: int
 ) -> dict[tuple[int, str], Request]:
-    """By budget and optimiser, the sweeps of one split. They share its rows."""
+    """By budget and optimiser, the sweeps of one split. They share its rows.
+
+    Their `params` are only shapes, so that compiling need not wait for `_first_weights`.
+    """
     rows = {name: prepared.under(name, each)[1] for name, each in settings.scalers.items()}
     model, loss = code.learner(classes, rows[settings.reference][: settings.batch_size])
-    (shape, *others), params = {x.shape[1:] for x in rows.values()}, None
-    if isinstance(model, Dense) and len(shape) == 1 and not others:
-        # A split that never trained on some rare category is narrower, and would compile again.
-        # Columns of zeros that meet weights of zero widen it and change nothing.
-        params = _widened(_first_weights(model, shape[0], seed), prepared.unseen)
-        for name in rows if prepared.unseen else ():
-            rows[name] = np.pad(rows[name], ((0, 0), (0, prepared.unseen)))
+    shape, *others = {x.shape[1:] for x in rows.values()}
+    # A split that never trained on some rare category is narrower, and would compile again.
+    # Columns of zeros that meet weights of zero widen it and change nothing.
+    widens = isinstance(model, Dense) and len(shape) == 1 and not others
+    for name in rows if widens and prepared.unseen else ():
+        rows[name] = np.pad(rows[name], ((0, 0), (0, prepared.unseen)))
 
     def by_side(values: np.ndarray) -> dict[str, np.ndarray]:
         return {name: values[side] for name, side in zip(SIDES, prepared.sides, strict=True)}
@@ -104,7 +107,7 @@ def _requests(
     batch_size = inputs.checked_batch_size(settings.batch_size, len(y["train"]))
     with tracing(model, loss):
         arms = [
-            Arm(None, x, survey(model, x["train"], batch_size, params))
+            Arm(None, x, survey(model, x["train"], batch_size, None))
             for x in map(by_side, rows.values())
         ]
         task, y = checked_targets(y, loss, arms[0].survey.outputs)
@@ -113,7 +116,7 @@ def _requests(
             model=model,
             loss=loss,
             optimizer=(code.optimizers or OPTIMIZERS)[name],
-            params=params,
+            params=arms[0].survey.params if widens else None,
             task=task,
             names=tuple(rows),
             arms=arms,
@@ -131,17 +134,17 @@ def _requests(
     }
 
 
-def _first_weights(model: Dense, width: int, seed: int) -> Params:
-    blank = np.zeros((1, width), inputs.float_dtype())
-    return jax.device_get(_drawn(model, np.uint32(seed), blank, None).params)
+def _first_weights(request: Request, unseen: int) -> Params:
+    """What the seed draws for the columns that training saw, then zeros for the `unseen` ones."""
+    if request.params is None:
+        return None
+    blank = np.zeros((1, len(request.params[0]["w"]) - unseen), inputs.float_dtype())
+    state = _drawn(request.model, np.uint32(request.seeds[0]), blank, None)
+    first, *rest = jax.device_get(state.params)
+    return [first | {"w": np.pad(first["w"], ((0, unseen), (0, 0)))}, *rest]
 
 
 _drawn = jax.jit(initial_state, static_argnums=0)
-
-
-def _widened(params: Params, columns: int) -> Params:
-    first, *rest = params
-    return [first | {"w": np.pad(first["w"], ((0, columns), (0, 0)))}, *rest]
 
 
 def _digests(dataset: Dataset, splits: list[Split], settings: Settings) -> dict[str, str]:

@@ -16,8 +16,6 @@ from scalefx.sweeps.tiles import pack
 from scalefx.training.batches import Batches, Epochs
 from scalefx.training.loop import first_pace, paced
 
-_FIRST_LOOK = 1 / 32  # of the steps: most runs that blow up have done so by then
-
 
 class Training:
     """A job under way. Where its spans begin and end changes no result."""
@@ -30,8 +28,7 @@ class Training:
         self._live = np.ones(len(job.runs), bool)
         self._tiles = pack(groups_of(job.runs, request), self._tile)
         self._states = [self._start(tile) for tile in self._tiles]
-        first_look = max(32, int(request.steps * _FIRST_LOOK))
-        self._pace = min(first_look, first_pace(len(self._tiles) * job.family.step_seconds))
+        self._pace = first_pace(len(self._tiles) * job.family.step_seconds)
         self.step = 0
         self.scores = request.blank_scores(len(job.runs))
 
@@ -43,7 +40,8 @@ class Training:
         """Takes every tile through the next span of steps."""
         span, due = self._next_span()
         _, splits, checkpoints = (column[due] for column in self._request.schedule)
-        end, live = int(span.stops[span.count]), self._live.sum()
+        end, scored = int(span.stops[span.count]), np.flatnonzero(splits >= 0)
+        splits, checkpoints = splits[scored], checkpoints[scored]
         spans, started = [span] * len(self._tiles), time.perf_counter()
         if self.step == 0:  # runs that differ only in their rate start alike, so one is scored
             twins = self._twins()
@@ -58,13 +56,11 @@ class Training:
         ]
         self._states = [state for state, _, _ in results]
         for tile, (_, scores, dead) in zip(self._tiles, results, strict=True):
-            self.scores[tile[:, None], splits, checkpoints] = np.asarray(scores)[:, : len(splits)]
+            self.scores[tile[:, None], splits, checkpoints] = np.asarray(scores)[:, scored]
             self._live[tile] = ~np.asarray(dead)
         if self.step == 0:
             self.scores[:, :, 0] = self.scores[twins, :, 0]
         self._pace = paced(end - self.step, time.perf_counter() - started)
-        if self._live.sum() < live:  # where some have died, more soon will
-            self._pace = min(self._pace, 2 * end)
         self.step = end
         self._retire()
         self.scores[~self._live, :, -1] = np.nan
@@ -84,8 +80,12 @@ class Training:
         if snapshot["shape"] != (self._tile.groups, self._tile.lanes):  # another machine's plan
             return
         self.step, self.scores, self._live = snapshot["step"], snapshot["scores"], snapshot["live"]
-        structure, self._tiles = jax.tree.structure(self._states[0]), snapshot["tiles"]
-        self._states = [jax.tree.unflatten(structure, leaves) for leaves in snapshot["states"]]
+        fresh, structure = jax.tree.flatten(self._states[0])
+        self._tiles = snapshot["tiles"]
+        self._states = [
+            jax.tree.unflatten(structure, map(_turned_like, leaves, fresh))
+            for leaves in snapshot["states"]
+        ]
 
     def _tile_sources(self, tile: np.ndarray) -> np.ndarray:
         return self._sources[tile[:: self._tile.lanes]]
@@ -116,7 +116,7 @@ class Training:
         stops = np.full(MOST_STOPS + 1, end, np.int32)
         stops[: count + 1] = self.step, *steps[due]
         scored = np.zeros((MOST_STOPS, *extents.shape[1:]), np.int32)
-        scored[:count] = extents[splits[due]]
+        scored[:count] = extents[splits[due]] * (splits[due, None, None] >= 0)
         return Span(stops, scored, np.uint32(count + 1)), due
 
     def _orders(self, end: int) -> Iterator[np.ndarray | None]:
@@ -128,7 +128,9 @@ class Training:
             seeds = seeds if request.shuffle else [None] * len(seeds)
             if request.batch_size and seeds != filled_for:
                 filled_for = seeds
-                order = aligned_zeros((len(seeds), spec.most_steps, spec.batch_size), np.dtype("i4"))
+                order = aligned_zeros(
+                    (len(seeds), spec.most_steps, spec.batch_size), np.dtype("i4")
+                )
                 for table, seed in zip(order, seeds, strict=True):
                     if seed not in self._batches:
                         self._batches[seed] = Batches(len(request.y["train"]), seed, self._epochs)
@@ -142,3 +144,8 @@ class Training:
         """
         kept = self._live[self._tiles].any(axis=1)
         self._tiles, self._states = self._tiles[kept], list(itertools.compress(self._states, kept))
+
+
+def _turned_like(saved: np.ndarray, fresh: jax.Array) -> np.ndarray:
+    """A snapshot may hold a first layer either way round."""
+    return saved if saved.shape == fresh.shape else saved.mT

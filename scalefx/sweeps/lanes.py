@@ -57,6 +57,12 @@ class Spec:
         return self.tile.lanes > 1
 
     @property
+    def axes(self) -> dict[str, int]:
+        """The vmapped axes on a device. One of length one is left out, as XLA is then faster."""
+        sizes = {"groups": self.tile.groups // len(self.devices), "lanes": self.tile.lanes}
+        return {name: size for name, size in sizes.items() if size > 1}
+
+    @property
     def parts(self) -> tuple[Any, ...]:
         """The model as the tile computes it, the loss and the optimiser's function."""
         model, *others = self.learner.value
@@ -127,9 +133,14 @@ def advance_lane(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) 
     def batch_at(step: jax.Array) -> Batch:
         return whole or take_rows(train.x, train.y, order[step - span.stops[0]], scaler)
 
-    def segment(index: jax.Array, carry: Any) -> Any:
-        state, scores = _restored(carry[0], spec), carry[1]
+    def goes_on(carry: Any) -> jax.Array:
+        index, _, _, dead = carry
+        return (index < span.count) & ~jax.lax.pmin(dead, tuple(spec.axes))
+
+    def segment(carry: Any) -> Any:
+        index, stored, scores, _ = carry
         begin, end = span.stops[index], span.stops[index + 1]
+        state = _restored(stored, spec)
         state, _ = learner.advance(state, batch_at, begin, end, None, spec.stride, spec.layout)
         stored, sums = _stored(state, spec), (zero, zero)
         latest = functools.partial(_restored, stored, spec)
@@ -137,10 +148,11 @@ def advance_lane(spec: Spec, run: Any, group: Any, shared: tuple[Placed, Span]) 
             placed.rows, span.extents[index], spec.windows, strict=True
         ):
             sums = add_scores(sums, learner, spec.task, latest, rows, scaler, extent, window)
-        return stored, scores.at[index].set(jnp.stack(sums))
+        # NaN weights stay NaN, so a tile of such runs can stop without changing its results.
+        dead = sum(jnp.isnan(leaf).any() for leaf in jax.tree.leaves(stored.params)) > zero
+        return index + 1, stored, scores.at[index].set(jnp.stack(sums)), dead
 
-    zero, scores = jnp.zeros((), train.x.dtype), jnp.zeros((MOST_STOPS, 2), train.x.dtype)
-    stored, scores = jax.lax.fori_loop(jnp.uint32(0), span.count, segment, (stored, scores))
-    # NaN weights stay NaN, so such a run can be retired without changing its results.
-    dead = sum(jnp.isnan(leaf).any() for leaf in jax.tree.leaves(stored.params)) > 0
+    zero = 0 * rate  # each lane's own from the start, or vmap would trace the loops again
+    carry = jnp.uint32(0), stored, jnp.full((MOST_STOPS, 2), zero + jnp.nan), zero > 0
+    _, stored, scores, dead = jax.lax.while_loop(goes_on, segment, carry)
     return (stored, rate), scores, dead

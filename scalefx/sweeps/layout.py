@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from scalefx.models import Dense, Layers, Model, ModelLike
 
 _NARROW = 64  # inputs
+_FEW = 32
 
 
 def with_bias_folded(model: ModelLike) -> ModelLike:
@@ -30,10 +31,10 @@ def flip_first_layer(state: Any, features: int) -> Any:
     """Transposes the matrices that meet the inputs; doing it again undoes it.
 
     Stored as outputs by inputs, the first layers of a group's runs are one matrix with no copy.
-    Later layers are faster as they are.
+    Later layers are faster as they are, and so is a first layer on few features.
     """
 
     def flip(leaf: jax.Array) -> jax.Array:
         return leaf.T if jnp.ndim(leaf) == 2 and leaf.shape.count(features) == 1 else leaf
 
-    return jax.tree.map(flip, state)
+    return jax.tree.map(flip, state) if features > _FEW else state

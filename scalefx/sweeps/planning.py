@@ -23,8 +23,10 @@ from scalefx.training.survey import shapes_of
 Stack = tuple[int, ...]  # scalers whose rows lie together on the devices
 
 _JOBS_A_WORKER = 4  # enough to even out their ends
+_SHORTEST_JOB_SECONDS = 0.05  # below which Python takes a noticeable share
 _MOST_TILES_A_JOB = 16
 _MOST_STATE_A_JOB = 2**27
+_SMALL_STACK = 2**24  # bytes
 _TRACING_SETTINGS = (
     jax.default_matmul_precision,
     jax.threefry_partitionable,
@@ -103,7 +105,9 @@ class Planner:
             (stack, mine, pack(groups_of(mine, self._request), family.program.spec.tile))
             for stack, mine in _by_stack(runs, family.stacks)
         ]
-        even = math.ceil(sum(len(tiles) for *_, tiles in packed) / family.workers / _JOBS_A_WORKER)
+        share = sum(len(tiles) for *_, tiles in packed) / family.workers
+        jobs = share * self._request.steps * family.step_seconds / _SHORTEST_JOB_SECONDS
+        even = math.ceil(share / np.clip(round(jobs), 1, _JOBS_A_WORKER))
         roomy = _MOST_STATE_A_JOB // family.program.state_bytes
         length = 1 if self._hardware.plan == "wide" else max(1, min(even, roomy, _MOST_TILES_A_JOB))
         parts = [
@@ -126,7 +130,9 @@ class Planner:
         request, hardware = self._request, self._hardware
         arm, devices = request.arms[scalers[0]], len(hardware.devices)
         stacks: list[Stack] = [tuple(scalers)]
-        if hardware.plan == "tiled" or bytes_of(self._shapes(stacks[0])) > hardware.memory / 2:
+        # A search's waves have a tile or two for each scaler: too few for a job.
+        room = math.inf if hardware.plan == "wide" else _SMALL_STACK * request.searching
+        if bytes_of(self._shapes(stacks[0])) > min(room, hardware.memory / 2):
             stacks = [(scaler,) for scaler in scalers]
         placed = self._shapes(stacks[0])
         groups = [groups_of(mine, request) for _, mine in _by_stack(runs, stacks)]

@@ -47,20 +47,16 @@ class Program:
 
 def _over_tile(function: Callable[..., Any], spec: Spec) -> Any:
     """Jits `function(spec, run, group, shared)` for a tile, whose runs lie along one flat axis."""
-    groups, lanes = spec.tile.groups // len(spec.devices), spec.tile.lanes
-    # An axis of length one is left out: XLA has faster kernels for unbatched products.
-    axes = [size for size in (groups, lanes) if size > 1]
+    axes, size = tuple(spec.axes.values()), spec.tile.size // len(spec.devices)
     mapped: Callable[..., Any] = functools.partial(function, spec)
-    mapped = jax.vmap(mapped, (0, None, None)) if lanes > 1 else mapped
-    mapped = jax.vmap(mapped, (0, 0, None)) if groups > 1 else mapped
+    for name in reversed(spec.axes):
+        mapped = jax.vmap(mapped, (0, 0 if name == "groups" else None, None), axis_name=name)
 
     def on_device(runs: Any, by_group: Any, shared: Any) -> Any:
         runs = jax.tree.map(lambda a: a.reshape(*axes, *a.shape[1:]) if axes else a[0], runs)
-        by_group = by_group if groups > 1 else jax.tree.map(lambda a: a[0], by_group)
+        by_group = by_group if "groups" in spec.axes else jax.tree.map(lambda a: a[0], by_group)
         results = mapped(runs, by_group, shared)
-        return jax.tree.map(
-            lambda a: jnp.reshape(a, (groups * lanes, *jnp.shape(a)[len(axes) :])), results
-        )
+        return jax.tree.map(lambda a: jnp.reshape(a, (size, *jnp.shape(a)[len(axes) :])), results)
 
     split, whole = shardings(spec.devices)
     sharded = on_device

@@ -18,6 +18,7 @@ Optimizer = Callable[[Any], optax.GradientTransformation]
 
 # A run is a row of three indices.
 SCALER, RATE, SEED = range(3)
+_LOOKS = np.array([128, 64, 32, 16])  # parts of the steps: most runs that blow up do so early
 
 
 class Arm(NamedTuple):
@@ -58,12 +59,18 @@ class Request:
         return self.shuffle and self.batch_size is not None
 
     @functools.cached_property
-    def schedule(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The step, the split and the checkpoint of each score that a run needs, in order."""
+    def schedule(self) -> tuple[np.ndarray, ...]:
+        """The step, the split and the checkpoint of each score that a run needs, in order.
+
+        Among them are early looks, with a split of -1, at which a tile that has died stops.
+        """
         due = np.tile([split in self.watched for split in self.y], (len(self.checkpoints), 1))
         due[0, 0] = due[-1] = True  # the first training loss, and every last one
         checkpoints, splits = np.nonzero(due)
-        return self.checkpoints[checkpoints], splits, checkpoints
+        looks = np.setdiff1d(self.steps // _LOOKS, self.checkpoints)
+        scores = [self.checkpoints[checkpoints], splits, checkpoints]
+        stops = np.hstack([scores, [looks, *np.full((2, len(looks)), -1)]])
+        return tuple(stops[:, stops[0].argsort(kind="stable")])
 
     def blank_scores(self, *shape: int) -> np.ndarray:
         """Room for runs' scores: by split and checkpoint, a summed loss and a summed metric."""

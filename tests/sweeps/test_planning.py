@@ -70,10 +70,11 @@ def test_scalers_may_differ_in_width():
 
 
 def test_dead_tiles_are_retired_and_no_survivor_changes(monkeypatch):
-    reached, retire = [], jobs.Training._retire
+    taken, retire = {}, jobs.Training._retire
 
     def note_step(training):
-        reached.append(training.step)
+        ((stored, _),) = training._states
+        taken[training] = optax.tree.get(stored.optimizer, "count").max()
         retire(training)
 
     monkeypatch.setattr(jobs.Training, "_retire", note_step)
@@ -88,8 +89,9 @@ def test_dead_tiles_are_retired_and_no_survivor_changes(monkeypatch):
     stable, wild = np.logspace(-3, -2, 16), np.logspace(6, 8, 16)
     alone = sweep(learning_rates=[*stable, *stable + 0.01], **options)
     mixed = sweep(learning_rates=[*stable, *wild], **options)
-    tiles = 2 * 2 * 3
-    assert reached.count(mixed.steps) == tiles + tiles // 2
+    tiles, counts = 2 * 2 * 3, np.array(list(taken.values()))
+    assert (counts == mixed.steps).sum() == tiles + tiles // 2
+    assert (counts < mixed.steps / 3).sum() == tiles // 2
     assert (mixed.curves[:, :16] == alone.curves[:, :16]).all()
     assert (mixed.status[:, 16:] == "diverged").all() and np.isfinite(mixed.curves[..., 0]).all()
 

@@ -10,7 +10,7 @@ import optax
 import pytest
 
 import scalefx as sfx
-from scalefx.sweeps import jobs, runner
+from scalefx.sweeps import jobs, layout, planning, program, resume, runner
 from tests.sweeps.worker import X, Y, command, sweep
 
 
@@ -57,6 +57,7 @@ def test_a_full_disk_loses_nothing_not_even_a_job_under_way(tmp_path, monkeypatc
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(runner, "SNAPSHOT_SECONDS", 0)
+        patch.setattr(jobs, "first_pace", lambda seconds: 30)
         patch.setattr(os, "fsync", fill_up)
         sweep(resume=tmp_path, plan="wide")
     steps_taken.clear()
@@ -114,3 +115,24 @@ def test_a_refused_call_leaves_the_folder_free_for_the_corrected_one(tmp_path):
     with pytest.raises(ValueError, match="Lower batch_size"):
         sweep(resume=tmp_path, batch_size=64, max_memory=1000)
     assert_same(sweep(resume=tmp_path), sweep())
+
+
+def test_a_snapshot_opens_whichever_way_it_holds_the_first_layer(
+    tmp_path, monkeypatch, steps_taken
+):
+    def stop_half_way(folder, runs, snapshot):
+        store(folder, runs, snapshot)
+        raise KeyboardInterrupt
+
+    store = resume.Folder.store_snapshot
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(layout, "_FEW", 0)
+        patch.setattr(planning, "compiled", program.compiled.__wrapped__)
+        patch.setattr(jobs, "first_pace", lambda seconds: 5)
+        patch.setattr(runner, "SNAPSHOT_SECONDS", 0)
+        patch.setattr(resume.Folder, "store_snapshot", stop_half_way)
+        sweep(plan="wide", resume=tmp_path)
+    steps_taken.clear()
+    resumed, rest = sweep(plan="wide", resume=tmp_path), sum(steps_taken)
+    assert rest == resumed.status.size * (resumed.steps - 5)
+    np.testing.assert_allclose(resumed.curves, sweep(plan="wide").curves, rtol=1e-4)

@@ -75,6 +75,8 @@ def main():
     arguments = parser.parse_args()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     runner.SNAPSHOT_SECONDS = 0
+    if arguments.task != "endless":  # so that a short sweep can be killed half way
+        jobs.first_pace = jobs.paced = lambda *timings: 30
     if arguments.signal:
         signal_at(arguments.signal, arguments.span)
     if arguments.task == "resume":
