@@ -1,5 +1,6 @@
 """Runs jobs on worker threads, with a progress bar, resumption and a prompt end on Ctrl-C."""
 
+import dataclasses
 import functools
 import threading
 import time
@@ -49,7 +50,8 @@ class Runner:
         shares = self._shares(wanted)
         # Planning as if nothing were stored gives a resumed sweep the same tiles.
         jobs = self.planner.jobs(shares[jax.process_index()])
-        jobs = [job for job in jobs if not self._stored[*job.runs.T].all()]
+        jobs = [dataclasses.replace(job, runs=job.runs[~self._stored[*job.runs.T]]) for job in jobs]
+        jobs = [job for job in jobs if len(job.runs)]
         progress.expect(sum(len(job.runs) for job in jobs) * self._request.steps)
         with ThreadPoolExecutor(min((job.family.workers for job in jobs), default=1)) as pool:
             try:

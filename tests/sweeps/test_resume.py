@@ -65,6 +65,17 @@ def test_a_full_disk_loses_nothing_not_even_a_job_under_way(tmp_path, monkeypatc
     assert 0 < sum(steps_taken) < expected.status.size * expected.steps
 
 
+def test_finished_runs_are_kept_when_jobs_are_cut_differently(tmp_path, steps_taken):
+    expected = sweep(resume=tmp_path, plan="tiled")
+    lost = next(tmp_path.glob("*.finished"))
+    runs, _ = sfx.load(lost)
+    lost.unlink()
+    steps_taken.clear()
+    resumed = sweep(resume=tmp_path, plan="wide")
+    assert 0 < sum(steps_taken) <= len(runs) * expected.steps < expected.status.size * 300
+    np.testing.assert_allclose(resumed.curves[:, :2], expected.curves[:, :2], rtol=1e-4)
+
+
 def test_two_callers_share_a_folder_and_a_damaged_file_is_redone(tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "SNAPSHOT_SECONDS", 0)
     with ThreadPoolExecutor(2) as pool:
