@@ -4,6 +4,7 @@ import collections
 import contextvars
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 BLOCK_BYTES = 2**20
-LONG_BLOCK_BYTES = 2**22  # where nothing is copied, fewer turns at the GIL outweigh the cache
+LONG_BLOCK_BYTES = 2**21  # where nothing is allocated, fewer turns at the GIL outweigh the cache
 FOLDED_WIDTH = 2048
 SHORTEST_BLOCK = 8  # rows; fewer spend their time on the running totals
 # A cluster job is often allowed far fewer cores than its machine has.
@@ -40,6 +41,19 @@ def is_column_major(x: np.ndarray) -> bool:
     return x.ndim == 2 and x.shape[1] > 1 and abs(x.strides[0]) < abs(x.strides[1])
 
 
+class Scratch(threading.local):
+    """Memory that each thread reuses from block to block: fresh memory costs page faults."""
+
+    memory = np.empty(0)
+
+    def like(self, block: np.ndarray) -> np.ndarray:
+        """A float64 array laid out as `block`, which lasts until this thread's next call."""
+        if self.memory.size < block.size:
+            self.memory = np.empty(block.size)
+        order: Any = "F" if is_column_major(block) else "C"
+        return self.memory[: block.size].reshape(block.shape, order=order)
+
+
 def transposed(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A copy of `x.T` with each column of `x` together; NumPy's own copy thrashes the cache."""
     out = np.empty(x.shape[::-1], dtype)
@@ -48,11 +62,11 @@ def transposed(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return out
 
 
-def folds(x: np.ndarray) -> int:
+def folds(x: np.ndarray, width: int = FOLDED_WIDTH) -> int:
     """How many rows to lay end to end, a power of two: NumPy is slow along short rows."""
     if not x.flags.c_contiguous or x.size < 4 * FOLDED_WIDTH:
         return 1
-    return _floor_power_of_two(FOLDED_WIDTH * len(x) // x.size)
+    return _floor_power_of_two(width * len(x) // x.size)
 
 
 def _floor_power_of_two(n: int) -> int:
@@ -104,17 +118,16 @@ def reduce_columns(
     combine: Sequence[np.ufunc],
     x: np.ndarray,
     *constants: np.ndarray,
-    copies: bool = True,
+    size: int = BLOCK_BYTES // 8,
 ) -> Sequence[np.ndarray]:
     """Figures for each column of `x`, from `kernel(block, *constants)` of blocks of it.
 
     `combine` has the ufunc that joins each figure across blocks; `constants` are by column.
-    `copies` says whether the kernel makes arrays the size of its block.
+    A block holds about `size` values.
     """
     n, width = x.shape
     if x.size < 4 * FOLDED_WIDTH:  # NumPy is slow along short rows
         return kernel(np.asfortranarray(x) if n > 4 * width else x, *constants)
-    size = BLOCK_BYTES // 8 if copies else LONG_BLOCK_BYTES // x.itemsize
 
     def join(parts: Iterable[Sequence[np.ndarray]]) -> Sequence[np.ndarray]:
         return functools.reduce(

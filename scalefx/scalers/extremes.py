@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT32, FLOAT64, Array, namespace, shortcut
-from scalefx.base.blocks import reduce_columns
+from scalefx.base.blocks import LONG_BLOCK_BYTES, reduce_columns
 from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record
 from scalefx.scalers.layout import Layout
@@ -122,7 +122,8 @@ def find_extremes(rows: "Rows") -> Extremes:
     if n == 0:
         low = high = xp.full(width, xp.nan, rows.dtype)
     elif xp is np:
-        low, high = reduce_columns(_low_and_high, (np.fmin, np.fmax), x, copies=False)
+        size = LONG_BLOCK_BYTES // x.itemsize
+        low, high = reduce_columns(_low_and_high, (np.fmin, np.fmax), x, size=size)
         low, high = low.astype(FLOAT64), high.astype(FLOAT64)
     elif can_be_cut(x):
         low, high = shortcut(_low_and_high_on_device, _skipping_nan)(x)

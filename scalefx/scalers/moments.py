@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, constant, divide, namespace, power_of_two, shortcut
-from scalefx.base.blocks import reduce_columns
+from scalefx.base.blocks import BLOCK_BYTES, LONG_BLOCK_BYTES, Scratch, reduce_columns, threads_for
 from scalefx.base.precise import Precise, split_integers
 from scalefx.base.pytree import Tree, record
 from scalefx.scalers.extremes import Extremes, inferred_extremes, narrows_safely
@@ -141,10 +141,12 @@ def _in_one_pass(x: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray,
     rough[~np.isfinite(rough)] = 0
     if (abs(rough) <= 8 * (high - low)).all():
         rough[:] = 0  # near enough, and it saves a subtraction
+    # Long blocks, where they take no more than an eighth of the input's memory.
+    size = min(max(x.nbytes // (8 * threads_for(x.size)), BLOCK_BYTES), LONG_BLOCK_BYTES) // 8
     for may_repeat in (True, False):
-        sums = functools.partial(_sums, weights=weights, shift=rough.any())
+        sums = functools.partial(_sums, weights=weights, shift=rough.any(), scratch=Scratch())
         if weights is None:
-            count, total, squares = reduce_columns(sums, [np.add] * 3, x, rough)
+            count, total, squares = reduce_columns(sums, [np.add] * 3, x, rough, size=size)
         else:
             count, total, squares = sums(x, rough)
         count = count + np.zeros(len(rough))
@@ -157,9 +159,12 @@ def _in_one_pass(x: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray,
 
 
 def _sums(
-    block: np.ndarray, rough: np.ndarray, weights: np.ndarray | None, shift: bool
+    block: np.ndarray, rough: np.ndarray, weights: np.ndarray | None, shift: bool, scratch: Scratch
 ) -> tuple[Array, Array, Array]:
-    deviations = block.astype(FLOAT64, copy=bool(shift))
+    deviations = block
+    if shift or block.dtype != FLOAT64:
+        deviations = scratch.like(block)
+        deviations[...] = block
     if shift:
         deviations -= rough
     count, weighted = len(block), deviations
@@ -167,9 +172,9 @@ def _sums(
         count, weighted = weights.sum(), deviations * weights[:, None]
     total = np.einsum("ij->j", weighted)
     if np.isnan(total.sum()):
-        present = deviations == deviations
+        present, bits = deviations == deviations, deviations.view(np.int64)
         # Clearing the bits of each NaN is several times faster than selecting.
-        deviations = (deviations.view(np.int64) * present).view(FLOAT64)
+        deviations = np.multiply(bits, present, scratch.like(block).view(np.int64)).view(FLOAT64)
         count, weighted = present.sum(0), deviations
         if weights is not None:
             count, weighted = weights @ present, deviations * weights[:, None]
