@@ -135,11 +135,14 @@ def _along_long_rows(formula: Callable[..., Array], constants: dict[str, Any]) -
     tiled: dict[tuple[int, ...], dict[str, Any]] = {}
 
     def kernel(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        if out is not None and out.itemsize < scale.itemsize:  # it might not hold a step between
+            out[...] = kernel(block)
+            return out
         packed = block.flags.c_contiguous and (out is None or out.flags.c_contiguous)
         by_row = block.ndim > scale.ndim and scale.size > 1
         if block.size < 4 * FOLDED_WIDTH or not (by_row and packed):
             return formula(block, out, **constants)
-        fold = folds(block)
+        fold = folds(block, FOLDED_WIDTH * (4 if block.size >= 32 * FOLDED_WIDTH else 1))
         if (shape := (fold, *block.shape[1:])) not in tiled:
             tiled[shape] = jax.tree.map(lambda c: np.broadcast_to(c, shape).ravel(), constants)
         out = np.empty(block.shape, scale.dtype) if out is None else out

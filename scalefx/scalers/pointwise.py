@@ -1,5 +1,6 @@
 """Scalers with nothing to learn but the columns."""
 
+import functools
 from typing import ClassVar
 
 import jax
@@ -9,7 +10,6 @@ from scalefx.base.arrays import Array, float_type, namespace, power_of_two, shor
 from scalefx.base.checks import check_choice
 from scalefx.base.pytree import record, static
 from scalefx.scalers.affine import Summarizable
-from scalefx.scalers.extremes import infinity_error
 from scalefx.scalers.stats import Kernel, Stats
 from scalefx.scalers.summary import Summary
 
@@ -56,9 +56,8 @@ class Normed(Stats):
     norm: str = static()
 
     takes_out: ClassVar[bool] = True
-    finds_infinity: ClassVar[bool] = True
 
-    def transform(self, x: Array, out: Array = None) -> Array:
+    def transform(self, x: Array, out: Array = None, checks: bool = False) -> Array:
         x = x.astype(float_type(x), copy=False)
         if namespace(x) is not np:
             return shortcut(self._on_device, self._carefully)(x)
@@ -66,12 +65,16 @@ class Normed(Stats):
             length, ordinary = self._plain_length(x)
         if ordinary:
             return np.divide(x, length, out=out)
-        if np.isinf(x).any():
-            raise infinity_error(self.layout, self.layout.columns_of(np.isinf(x)))
+        if checks:
+            self.check_finite(x)
         return np.positive(self._carefully(x), out=out)
 
     def kernel(self, x: Array) -> Kernel:
         return self.transform
+
+    def checked_kernel(self, x: np.ndarray) -> Kernel:
+        # Ordinary lengths rule out infinity, which saves a pass.
+        return functools.partial(self.transform, checks=True)
 
     def _on_device(self, x: Array) -> Array:
         length, ordinary = self._plain_length(x)

@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from scalefx.base.arrays import Array, float_type, is_traced, shortcut
+from scalefx.base.arrays import Array, aligned_zeros, float_type, is_traced, shortcut
 from scalefx.base.blocks import (
     BLOCK_BYTES,
     LONG_BLOCK_BYTES,
@@ -20,12 +21,12 @@ from scalefx.base.blocks import (
     threads_for,
 )
 from scalefx.scalers import sources
-from scalefx.scalers.extremes import infinity_error
 
 if TYPE_CHECKING:
     from scalefx.scalers.stats import Kernel, Stats
 
 _STRIP_WIDTH = 128
+_LARGEST_REUSED = 2**25  # bytes; malloc maps fresh pages for anything larger
 _TEMPORARIES = 2  # arrays the size of a block that a longer formula has in cache at once
 _DEVICE_COPIES: "weakref.WeakKeyDictionary[Stats, Any]" = weakref.WeakKeyDictionary()
 
@@ -43,6 +44,8 @@ def host_copy(stats: "Stats") -> "Stats":
 
 def on_device(stats: "Stats", x: Array, inverse: bool) -> Array:
     """The result for a JAX array, or for traced stats."""
+    if _is_large_on_cpu(x) and stats.takes_out and not is_traced(stats):
+        return _through_view(stats, x, inverse)
     with np.errstate(over="ignore"):  # `half_scale` stands in for a scale beyond float32
         reusable = not isinstance(x, jax.core.Tracer) and x.dtype.itemsize < 8
         return _compiled(_device_copy(stats) if reusable else stats, x, inverse)
@@ -59,6 +62,33 @@ def _device_copy(stats: "Stats") -> "Stats":
     with jax.ensure_compile_time_eval():
         _DEVICE_COPIES[stats] = jax.tree.map(jnp.array, stats)
     return _DEVICE_COPIES[stats]
+
+
+def _through_view(stats: "Stats", x: Array, inverse: bool) -> Array:
+    """The host's result for a large array on the CPU, with no copy in either direction.
+
+    XLA takes twice as long, nearly all of it in page faults; NumPy asks for huge pages.
+    """
+
+    def kernel_of(piece: "Stats", x: np.ndarray) -> "Kernel":
+        return piece.inverse_kernel(x) if inverse else piece.kernel(x)
+
+    stats.layout.check_shape(x.shape)
+    stats.layout.check_narrowing(x, wraps_matter=not inverse)
+    with np.errstate(all="ignore"):
+        out = aligned_zeros(x.shape, x.dtype)
+        out = on_host(host_copy(stats), np.asarray(x), x.dtype, kernel_of, out)
+    return jax.device_put(out, x.sharding if x.committed else None)
+
+
+def _is_large_on_cpu(x: Array) -> bool:
+    if (
+        isinstance(x, np.ndarray | jax.core.Tracer)
+        or x.nbytes <= _LARGEST_REUSED
+        or x.dtype != float_type(x)
+    ):
+        return False
+    return x.is_fully_addressable and [device.platform for device in x.devices()] == ["cpu"]
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -79,53 +109,57 @@ def _compiled(stats: "Stats", x: Array, inverse: bool) -> Array:
 
 
 def on_host(
-    stats: "Stats", x: np.ndarray, dtype: np.dtype, inverse: bool, spare: bool = False
+    stats: "Stats",
+    x: np.ndarray,
+    dtype: np.dtype,
+    kernel_of: Callable[["Stats", np.ndarray], "Kernel"],
+    out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The result for a NumPy array, as an array of `dtype`: a new one, unless `x` is `spare`."""
-    in_place = spare and x.dtype == dtype and (stats.columnwise or stats.takes_out)
+    """The result of a kernel for a NumPy array, as an array of `dtype`.
 
-    def kernel_of(piece: "Stats") -> "Kernel":
-        return piece.inverse_kernel(np.empty(0, dtype)) if inverse else piece.kernel(x)
-
-    def run(piece: "Stats", kernel: "Kernel", block: np.ndarray, *out: np.ndarray) -> Array:
-        if inverse:
-            block = block.astype(dtype, copy=False)
-            piece.check_inverse(block)
-            return kernel(block, *out)
-        piece.check(block)
-        if not stats.finds_infinity and block.dtype.kind not in "biu" and np.isinf(block).any():
-            # Other blocks may already hold results.
-            layout, source = (piece.layout, block) if in_place else (stats.layout, x)
-            raise infinity_error(layout, layout.columns_of(np.isinf(source)))
-        with np.errstate(invalid="ignore"):
-            return kernel(block, *out)
-
+    `out`, which may be `x`, is memory that the result may take.
+    """
     itemsize = dtype.itemsize * (1 if stats.takes_out else _TEMPORARIES)
     if x.ndim == len(stats.layout.shape) or x.size * itemsize <= BLOCK_BYTES:
-        result = np.asarray(run(stats, kernel_of(stats), x), dtype, _order(x))
+        result = np.asarray(kernel_of(stats, x)(x), dtype, _order(x))
         return result.copy() if np.may_share_memory(result, x) else result
 
     tasks = []
     for piece, columns in _strips(stats, x):
-        kernel, strip = kernel_of(piece), x[:, columns]
-        if stats.takes_out and (x.dtype == dtype or columns is not ...):
+        kernel, strip = kernel_of(piece, x), x[:, columns]
+        if (
+            stats.takes_out
+            and not stats.shortest_block
+            and (x.dtype == dtype or columns is not ...)
+        ):
             # Nothing is copied, or the strip is a few columns that NumPy should walk whole.
             longest = min(LONG_BLOCK_BYTES, x.size * itemsize // threads_for(x.size))
             blocks = spans(len(x), -(-longest * len(x) // (strip.size * itemsize)))
         else:
             blocks = row_blocks(strip, itemsize, stats.shortest_block)
-        tasks += [(piece, kernel, (rows, columns)) for rows in blocks]
-    shape = x.shape if stats.columnwise else (len(x), *run(*tasks[0][:2], x[:1]).shape[1:])
-    out = x if in_place else np.empty(shape, dtype, _order(x))
+        tasks += [(kernel, (rows, columns)) for rows in blocks]
+    done = []
 
-    def fill(task: tuple["Stats", "Kernel", Any]) -> None:
-        piece, kernel, where = task
+    def fill(out: np.ndarray, task: tuple["Kernel", Any]) -> None:
+        kernel, where = task
         if stats.takes_out:
-            run(piece, kernel, x[where], out[where])
+            kernel(x[where], out[where])
         else:
-            out[where] = run(piece, kernel, x[where])
+            out[where] = kernel(x[where])
+        done.append(where)
 
-    map_threads(fill, tasks, x.size)
+    try:
+        if not (stats.columnwise or stats.takes_out):
+            out = np.empty((len(x), *kernel(x[:1]).shape[1:]), dtype, _order(x))
+        elif out is None:
+            out = np.empty(x.shape, dtype, _order(x))
+        map_threads(functools.partial(fill, out), tasks, x.size)
+    except ValueError:
+        # One block knows only its own faults, so the whole is asked to name every column.
+        for where in done if out is x else ():
+            x[where] = np.nan  # these values passed, and results have taken their place
+        kernel_of(stats, x)(x)
+        raise
     return out
 
 
@@ -141,11 +175,9 @@ def _strips(stats: "Stats", x: np.ndarray) -> list[tuple["Stats", Any]]:
     width = min(width, _STRIP_WIDTH) if stats.looks_up else width
     if width >= x.shape[1]:
         return [(stats, ...)]
-    labels = stats.layout.labels
 
     def part(columns: slice) -> "Stats":
-        names = labels[columns]
-        layout = dataclasses.replace(stats.layout, shape=(len(names),), names=names)
+        layout = dataclasses.replace(stats.layout, shape=x[:, columns].shape[1:], names=None)
         return dataclasses.replace(jax.tree.map(lambda leaf: leaf[columns], stats), layout=layout)
 
     return [(part(columns), columns) for columns in spans(x.shape[1], width)]

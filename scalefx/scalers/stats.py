@@ -12,6 +12,7 @@ from scalefx.base.checks import Name
 from scalefx.base.pytree import Tree, record, static
 from scalefx.base.tables import Matrix, is_table, named_row, read_matrix
 from scalefx.scalers import running
+from scalefx.scalers.extremes import infinity_error
 from scalefx.scalers.layout import Layout
 from scalefx.scalers.printing import format_stats
 
@@ -33,8 +34,7 @@ class Stats(Tree):
     columnwise: ClassVar[bool] = False  # each value maps alone, and every leaf is by column
     takes_out: ClassVar[bool] = False  # the kernels can write to a second argument
     looks_up: ClassVar[bool] = False  # each column has a table, so few should be at work at once
-    finds_infinity: ClassVar[bool] = False  # the kernel refuses it on the host, at no cost
-    shortest_block: ClassVar[int] = 1  # rows
+    shortest_block: ClassVar[int] = 0  # rows, for a formula that multiplies matrices
 
     def transform(self, x: Array) -> Array:
         """The formula, for NumPy and JAX alike: use `x.__array_namespace__()`."""
@@ -83,6 +83,38 @@ class Stats(Tree):
     def check_inverse(self, z: np.ndarray) -> None:
         """Raises for values that `inverse` does not take. Tracing skips it."""
 
+    def check_finite(self, x: np.ndarray) -> None:
+        """Refuses infinity."""
+        if x.dtype.kind not in "biu" and np.isinf(x).any():
+            raise infinity_error(self.layout, self.layout.columns_of(np.isinf(x)))
+
+    def checked_kernel(self, x: np.ndarray) -> Kernel:
+        """`kernel` on the host, after the checks of each block."""
+        kernel = self.kernel(x)
+
+        def checked(block: np.ndarray, *out: np.ndarray) -> np.ndarray:
+            self.check(block)
+            self.check_finite(block)
+            with np.errstate(invalid="ignore"):
+                return kernel(block, *out)
+
+        return checked
+
+    def checked_inverse_kernel(self, z: np.ndarray) -> Kernel:
+        """`inverse_kernel` on the host, after the check of each block."""
+        dtype = self._inverse_type(z)
+        kernel = self.inverse_kernel(np.empty(0, dtype))
+
+        def checked(block: np.ndarray, *out: np.ndarray) -> np.ndarray:
+            block = block.astype(dtype, copy=False)
+            self.check_inverse(block)
+            return kernel(block, *out)
+
+        return checked
+
+    def _inverse_type(self, z: np.ndarray) -> np.dtype:
+        return FLOAT64 if self.layout.blurred or self.layout.wrapped else float_type(z)
+
     def keeps(self, x: np.ndarray) -> bool:
         """Whether `x` is its own result, in a type that `apply` must not convert."""
         return False
@@ -108,8 +140,8 @@ class Stats(Tree):
                 return matrix.values.copy()
             stats, values = running.host_copy(self).absorb(matrix)
             dtype = FLOAT64 if self.layout.blurred else float_type(values)
-            spare = matrix.fresh and matrix is not x
-            return running.on_host(stats, values, dtype, inverse=False, spare=spare)
+            spare = values if matrix.fresh and matrix is not x and values.dtype == dtype else None
+            return running.on_host(stats, values, dtype, type(stats).checked_kernel, spare)
         if type(self).check is not Stats.check and running.is_known(self, matrix.values):
             running.host_copy(self).check(np.asarray(matrix.values))
         return running.on_device(self, matrix.dense(), inverse=False)
@@ -121,8 +153,8 @@ class Stats(Tree):
             z = read_matrix(z, self.output_names if named else None).dense()
         self.check_output_shape(z.shape)
         if isinstance(z, np.ndarray) and not is_traced(self):
-            dtype = FLOAT64 if self.layout.blurred or self.layout.wrapped else float_type(z)
-            return running.on_host(running.host_copy(self), z, dtype, inverse=True)
+            stats, dtype = running.host_copy(self), self._inverse_type(z)
+            return running.on_host(stats, z, dtype, type(stats).checked_inverse_kernel)
         if type(self).check_inverse is not Stats.check_inverse and running.is_known(self, z):
             running.host_copy(self).check_inverse(np.asarray(z))
         return running.on_device(self, z, inverse=True)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import ClassVar
 
 import jax
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, divide, float_type, namespace
-from scalefx.base.blocks import map_threads, reduce_columns, row_blocks, threads_for
+from scalefx.base.blocks import Scratch, map_threads, reduce_columns, row_blocks, threads_for
 from scalefx.base.checks import Name, check_choice
 from scalefx.base.pytree import Tree, record, static
 from scalefx.scalers.affine import scale_fields
@@ -36,6 +35,7 @@ class Whitened(Scaled):
     gains: Array  # 1 by axes: the reciprocal of the deviation along each, or zero
     method: str = static()
 
+    takes_out: ClassVar[bool] = True
     shortest_block: ClassVar[int] = _SHORTEST_PRODUCT
 
     @property
@@ -54,41 +54,65 @@ class Whitened(Scaled):
 
     def kernel(self, x: Array) -> Kernel:
         standardize, rotate = self.standardizer(x), self._rotation(x, inverse=False)
-        return lambda block: rotate(standardize(block))
+        return lambda block, out=None: rotate(standardize(block), out)
 
     def inverse_kernel(self, z: Array) -> Kernel:
         restore, rotate = self.restorer(z), self._rotation(z, inverse=True)
-        return lambda block: restore(rotate(block))
+        return lambda block, out=None: restore(rotate(block), out)
 
     def _rotation(self, x: Array, inverse: bool) -> Kernel:
-        xp, (width, axes) = namespace(x), self.basis.shape
-        gains, dtype = divide(1.0, self.gains) if inverse else self.gains, float_type(x)
+        (width, axes), dtype, zca = self.basis.shape, float_type(x), self.method == "zca"
+        gains = divide(1.0, self.gains[0]) if inverse else self.gains[0]
+        if 2 * axes >= width if zca else axes == width:
+            scaled = self.basis * gains
+            square = _product(scaled, self.basis.T) if zca else scaled.T if inverse else scaled
+            return self._on_rows(functools.partial(_product, b=square.astype(dtype)))
         # The square matrix of wide data would be larger than the data.
-        if self.method == "zca" and 2 * axes >= width:
-            factors = [_product(self.basis * gains, self.basis.T).astype(dtype)]
-        else:
-            scaled = self.basis.astype(dtype)
-            scaled *= gains.astype(dtype)
-            factors = [scaled.T if inverse and self.method == "pca" else scaled]
-            factors += [self.basis.T.astype(dtype)] if self.method == "zca" else []
+        basis, gains = self.basis.astype(dtype, copy=False), gains.astype(dtype)
 
-        def rotate(block: Array) -> Array:
-            rows = block.reshape(-1, width)
-            out = functools.reduce(_product, factors, rows[:, : len(factors[0])])
-            if out.shape[1] < width:
-                out = xp.concatenate([out, 0 * out[:, :1] + xp.zeros(width - axes, out.dtype)], 1)
-            return out.reshape(block.shape)
+        def rotate(rows: Array, out: Array) -> Array:
+            along = (_product(rows, basis) if zca or not inverse else rows[..., :axes]) * gains
+            return _product(along, basis.T, out) if zca or inverse else _padded(along, width, out)
 
-        return rotate
+        return self._on_rows(rotate)
+
+    def _on_rows(self, function: Kernel) -> Kernel:
+        """`function` of blocks with all their columns on one axis."""
+
+        def kernel(block: Array, out: Array = None) -> Array:
+            shape = (*block.shape[: block.ndim - len(self.layout.shape)], len(self.basis))
+            out = None if out is None else out.reshape(shape)
+            return function(block.reshape(shape), out=out).reshape(block.shape)
+
+        return kernel
 
 
-def _product(a: Array, b: Array) -> Array:
+def _product(a: Array, b: Array, out: Array = None) -> Array:
     if namespace(a, b) is not np:
         return jnp.matmul(a, b, precision="highest")
-    if a.shape[1] <= _NARROW and len(a) % _STACKED_ROWS == 0:
-        # Small products stay on this thread, so blocks on other threads do not queue for BLAS.
-        return (a.reshape(-1, _STACKED_ROWS, a.shape[1]) @ b).reshape(len(a), b.shape[1])
-    return a @ b
+    if not _is_narrow(a):
+        return np.matmul(a, b, out=out)
+    out = np.empty((len(a), b.shape[1]), np.result_type(a, b)) if out is None else out
+    for stack, into in zip(_stacks(a), _stacks(out), strict=True):
+        np.matmul(stack, b, out=into)
+    return out
+
+
+def _is_narrow(a: np.ndarray) -> bool:
+    return a.ndim == 2 and a.shape[1] <= _NARROW and len(a) > 2 * _STACKED_ROWS
+
+
+def _stacks(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Views of the rows as stacks of small matrices, whose products BLAS keeps on one thread."""
+    whole = len(a) - len(a) % _STACKED_ROWS
+    return a[:whole].reshape(whole // _STACKED_ROWS, _STACKED_ROWS, a.shape[1]), a[None, whole:]
+
+
+def _padded(z: Array, width: int, out: Array) -> Array:
+    """`z`, then zeros up to `width`, or NaN in a row that has NaN."""
+    xp = namespace(z)
+    parts = [z, xp.broadcast_to(0 * z[..., :1] + 0, (*z.shape[:-1], width - z.shape[-1]))]
+    return xp.concatenate(parts, -1) if out is None else np.concatenate(parts, -1, out)
 
 
 @record("Comoments")
@@ -129,11 +153,11 @@ class Whiten(Scaler):
         # Where the products cannot overflow or vanish, dividing them once is enough.
         divisor = np.where((unit > 1e-100) & (unit < 1e100), 1, unit)
         deviations, rest = _deviations(complete, moments, divisor), divide(divisor, unit)
-        blocks = row_blocks(complete.offsets, 16, _SHORTEST_PRODUCT)
+        blocks, scratch = row_blocks(complete.offsets, 4, _SHORTEST_PRODUCT), Scratch()
         threads = threads_for(n * width) if width <= _NARROW else 1  # otherwise BLAS has its own
 
         def products(share: int) -> np.ndarray:
-            own = map(deviations, blocks[share::threads])
+            own = (deviations(b, scratch.like(complete.offsets[b])) for b in blocks[share::threads])
             return sum(map(_cross_products, own), np.zeros((width, width)))
 
         total = np.sum(map_threads(products, range(threads), n * width), 0)
@@ -152,7 +176,9 @@ class Whiten(Scaler):
             return self.from_summary(self.summarize_rows(rows))
         # With fewer rows than columns, the rows' own products are the smaller problem.
         complete, extremes, moments = _measure(rows)
-        z = _deviations(complete, moments, _spread(moments, extremes))(slice(None))
+        deviations = _deviations(complete, moments, _spread(moments, extremes))
+        z = np.empty_like(complete.offsets, FLOAT64)
+        map_threads(lambda block: deviations(block, z[block]), row_blocks(z, 8), z.size)
         squares, across_rows = _principal_axes(z @ z.T)
         basis = z.T @ (across_rows * divide(1.0, np.sqrt(np.maximum(squares, 0))))
         return self._build(moments, extremes, squares / moments.count.value[0], basis)
@@ -163,8 +189,12 @@ class Whiten(Scaler):
         scale, half_scale = scale_fields(moments.deviation() / 2, extremes.constant)
         # A direction is null if rounding, of the inputs or of the solver, explains its variance.
         spacing = extremes.resolution * np.hypot(moments.mean.value / scale, 1)
-        noise = np.einsum("i,ij,ij->j", np.minimum(spacing, _MOST_NOISE**0.5) ** 2, basis, basis)
-        real = variances > noise + 4 * len(basis) * np.finfo(float).eps * variances[0]
+        blur = np.minimum(spacing, _MOST_NOISE**0.5) ** 2
+        floor = 4 * len(basis) * np.finfo(float).eps * variances[0]
+        # Axes have length 1, so only the weakest can be in doubt.
+        real = variances > floor + blur.max()
+        weak = basis[:, real.sum() :]
+        real[real.sum() :] = variances[~real] > floor + np.einsum("i,ij,ij->j", blur, weak, weak)
         gains = divide(1.0 * real, np.sqrt(np.where(real, variances, 0)))
         basis *= real * _leading_signs(basis)
         return Whitened(moments.mean, scale, half_scale, basis, gains[None], self.method)
@@ -172,28 +202,35 @@ class Whiten(Scaler):
 
 def _principal_axes(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues and eigenvectors, largest first."""
-    values, vectors = np.linalg.eigh(products)
+    if len(products) <= _NARROW:
+        # Even here `eigh` wakes the threads of BLAS, which then spin on the cores for 0.1 s.
+        vectors, values, _ = np.linalg.svd(products)
+        return values, vectors
+    values, vectors = np.linalg.eigh(products, "U")
     return values[::-1], vectors[:, ::-1]
 
 
 def _leading_signs(basis: np.ndarray) -> np.ndarray:
     """The sign of each column's first large entry: the very largest is often a tie."""
-    (largest,) = reduce_columns(lambda block: [abs(block).max(0)], [np.maximum], basis)
-    large, signs = largest * (1 - 1e-4), np.zeros(len(largest))
-    for rows in reversed(row_blocks(basis, basis.itemsize)):
-        block = basis[rows]
-        is_large = abs(block) >= large
-        found = np.flatnonzero(is_large.any(0))
-        signs[found] = np.sign(block[is_large[:, found].argmax(0), found])
+    low, high = reduce_columns(lambda b: (b.min(0), b.max(0)), (np.minimum, np.maximum), basis)
+    large = np.maximum(high, -low) * (1 - 1e-4)
+    signs, tied = np.sign(high + low), np.flatnonzero(np.minimum(high, -low) >= large)
+    first = (abs(basis[:, tied]) >= large[tied]).argmax(0)
+    signs[tied] = np.sign(basis[first, tied])
     return signs
 
 
 def _cross_products(z: np.ndarray) -> np.ndarray:
-    if z.shape[1] > _NARROW or len(z) % _STACKED_ROWS:
+    if not _is_narrow(z):
         return z.T @ z
     # BLAS is slow at a long, narrow symmetric product, and quick at a stack of small general ones.
-    stack = z.reshape(-1, _STACKED_ROWS, z.shape[1])
-    return (stack.mT @ stack.copy("K")).sum(0)
+    halves = np.array_split(z, 2, axis=1)
+    return np.vstack(
+        [
+            sum((a.mT @ b).sum(0) for a, b in zip(_stacks(half), _stacks(z), strict=True))
+            for half in halves
+        ]
+    )
 
 
 def _measure(rows: Rows) -> tuple[Rows, Extremes, Moments]:
@@ -217,18 +254,20 @@ def _spread(moments: Moments, extremes: Extremes) -> np.ndarray:
     return np.where(extremes.constant, 0, moments.deviation())
 
 
-def _deviations(rows: Rows, moments: Moments, unit: np.ndarray) -> Callable[[slice], np.ndarray]:
-    """Gives the weighted deviations of some rows from the mean, in `unit`; zero where that is."""
+def _deviations(rows: Rows, moments: Moments, unit: np.ndarray) -> Kernel:
+    """Writes the weighted deviations of some rows from the mean, in `unit`; zero where that is."""
     mean = moments.mean if rows.origin is None else moments.mean.plus(-rows.origin)
     size = np.where(unit > 0, unit, 1)
     standardize = Affine(mean, size, size / 2).standardizer(np.empty(0))
     constant = np.flatnonzero(unit == 0)
 
-    def deviations(block: slice) -> np.ndarray:
-        z = rows.offsets[block].astype(FLOAT64)
-        standardize(z, z)
-        z[:, constant] = 0
-        return z if rows.weights is None else z * np.sqrt(rows.weights[block, None])
+    def deviations(block: slice, out: np.ndarray) -> np.ndarray:
+        out[...] = rows.offsets[block]
+        standardize(out, out)
+        out[:, constant] = 0
+        if rows.weights is not None:
+            out *= np.sqrt(rows.weights[block, None])
+        return out
 
     return deviations
 
