@@ -25,6 +25,7 @@ class Case:
 
     `agree(ours, theirs)` raises unless a peer returned the same answer. A `cold` case gets no
     warm-up call: its jobs come from `fresh_process`, and return their own time and memory.
+    With `slow_peers`, each peer is called once, with no warm-up.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Case:
     peers: Mapping[str, Job]
     agree: Callable[[object, object], None] | None = None
     cold: bool = False
+    slow_peers: bool = False
 
 
 @dataclasses.dataclass(frozen=True, order=True)
@@ -82,6 +84,8 @@ def measure(case: Case, calls: int) -> dict[str, Cost]:
             rounds.append({name: job() for name, job in jobs.items()})
         return {name: min(costs[name] for costs in rounds) for name in jobs}
     ours = case.ours()
+    if case.slow_peers:
+        return _beside_slow_peers(case, ours, calls)
     for peer in case.peers.values():
         theirs = jax.block_until_ready(peer())
         if case.agree:
@@ -93,6 +97,15 @@ def measure(case: Case, calls: int) -> dict[str, Cost]:
         for name in close:
             best[name] = min(best[name], seconds_of(jobs[name]))
     return {name: Cost(best[name], first[name].megabytes) for name in jobs}
+
+
+def _beside_slow_peers(case: Case, ours: object, calls: int) -> dict[str, Cost]:
+    costs, answers = {}, []
+    for name, peer in case.peers.items():
+        costs[name] = cost_of(lambda peer=peer: answers.append(jax.block_until_ready(peer())))
+        if case.agree:
+            case.agree(ours, answers.pop())
+    return {"scalefx": min(cost_of(case.ours) for _ in range(calls)), **costs}
 
 
 def _repeats(round_seconds: float) -> int:

@@ -38,9 +38,8 @@ PAIRS = {
     "one_hot": (sfx.one_hot(), lambda: sk.OneHotEncoder(sparse_output=False, dtype=np.float32)),
 }
 SHAPES = {"tall": (500_000, 32), "wide": (2_000, 10_000), "small": (300, 5)}
-# scikit-learn takes seconds a call for these, so most get a tenth of the rows or columns.
-SLOW = {"quantile", "normal", "power", "impute", "one_hot", "whiten"}
-FULL_SIZE = {("whiten", "tall"), ("whiten", "wide"), ("impute", "tall"), ("one_hot", "tall")}
+# scikit-learn takes from seconds to minutes a call for these at full size, so it gets one call.
+SLOW = {"quantile", "normal", "power", "impute", "one_hot"}
 
 
 def draw(name: str, shape: tuple[int, int], dtype: str, seed: int) -> np.ndarray:
@@ -79,6 +78,7 @@ def array_cases(name: str, label: str, shape: tuple[int, int], dtype: str, seed:
         lambda: sfx.apply(scaler.fit(data()), data()),
         {"scikit-learn": lambda: peer().fit_transform(data())},
         agreement(name),
+        slow_peers=name in SLOW and label in ("tall", "wide"),
     )
     if name in ("standard", "robust"):
         yield Case(
@@ -105,10 +105,7 @@ def cases(rng: np.random.Generator) -> Iterator[Case]:
     for name in PAIRS:
         width = int(2 ** rng.uniform(1, 9))
         drawn = (int(2 ** rng.uniform(18, 23)) // width, width)
-        for label, (n, d) in {**SHAPES, "drawn": drawn}.items():
-            if name in SLOW and label in ("tall", "wide") and (name, label) not in FULL_SIZE:
-                n, d = (n // 10, d) if label == "tall" else (n // 4, d // 10)
-            dtypes = ["float32", "float64"] if label in ("tall", "wide") else ["float64"]
-            for dtype in dtypes[:1] if name in SLOW and label == "wide" else dtypes:
-                yield from array_cases(name, label, (n, d), dtype, int(rng.integers(2**31)))
-    yield from map(first_call, ("standard", "minmax", "normal"))
+        for label, shape in {**SHAPES, "drawn": drawn}.items():
+            for dtype in ["float32", "float64"] if label in ("tall", "wide") else ["float64"]:
+                yield from array_cases(name, label, shape, dtype, int(rng.integers(2**31)))
+    yield from map(first_call, ("standard", "minmax", "normal", "power", "whiten", "one_hot"))

@@ -93,7 +93,7 @@ def cases(rng: np.random.Generator) -> Iterator[Case]:
     for source in SOURCES:
         for name in PAIRS:
             width = int(2 ** rng.uniform(1, 7))
-            large = (2 ** (18 if name in SLOW else 22) // width, width)
+            large = (2 ** (18 if name in SLOW | {"whiten"} else 22) // width, width)
             wide = [(500, 4000)] if name == "standard" else []
             for shape in [(300, 5), large, *wide]:
                 yield from scaler_cases(name, source, shape, int(rng.integers(2**31)))
