@@ -9,7 +9,7 @@ import numpy as np
 
 from scalefx.base.arrays import is_traced
 from scalefx.base.blocks import map_threads
-from scalefx.base.checks import check_choice, check_weights, listing
+from scalefx.base.checks import check_choice, check_weights
 from scalefx.base.columns import Level
 from scalefx.base.pytree import record
 from scalefx.base.tables import Matrix, as_array, is_table, read_columns
@@ -17,7 +17,8 @@ from scalefx.scalers import sources
 from scalefx.scalers.contract import Scaler
 from scalefx.scalers.encoding import Encoded, parallel_size
 from scalefx.scalers.extremes import infinity_error, unobserved_error, zero_rows_error
-from scalefx.scalers.layout import Layout
+from scalefx.scalers.layout import Layout, check_same_columns
+from scalefx.scalers.summary import own_summary
 
 
 @record("Levels")
@@ -36,8 +37,7 @@ class Levels:
 
     def merge(self, other: "Levels") -> "Levels":
         """The levels of both sets of rows."""
-        if odd := set(self.layout.labels) ^ set(other.layout.labels):
-            raise ValueError(f"Batches must have the same columns; one lacks {listing(odd)}.")
+        check_same_columns(self.layout.labels, other.layout.labels)
         order = [other.layout.labels.index(name) for name in self.layout.labels]
         return dataclasses.replace(
             self,
@@ -111,8 +111,7 @@ class OneHot(Scaler):
         return Levels(levels, gaps, layout, self.max_categories)
 
     def finalize(self, summary: Any) -> Encoded:
-        if not isinstance(summary, Levels):
-            raise ValueError("This summary comes from another scaler; finalize it with that one.")
+        summary = own_summary(summary, Levels)
         if not any(summary.levels) and not any(summary.gaps):
             raise zero_rows_error()
         if empty := [index for index, levels in enumerate(summary.levels) if not levels]:
@@ -125,7 +124,7 @@ class OneHot(Scaler):
             wrapped=tuple(index for index, x in enumerate(values) if _wraps(x)),
         )
         gaps = np.flatnonzero(summary.gaps).tolist() if self.missing == "category" else []
-        return Encoded(values, texts, self.missing, tuple(gaps), layout=layout)  # type: ignore[arg-type]
+        return Encoded(values, texts, self.missing, tuple(gaps), layout=layout)
 
 
 def _blurs(levels: np.ndarray) -> bool:

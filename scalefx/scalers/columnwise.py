@@ -24,9 +24,9 @@ from scalefx.base.tables import (
 from scalefx.scalers import sources
 from scalefx.scalers.affine import Identity
 from scalefx.scalers.contract import Scaler, check_scaler
-from scalefx.scalers.layout import Layout
+from scalefx.scalers.layout import Layout, check_same_columns
 from scalefx.scalers.stats import Stats
-from scalefx.scalers.summary import merge
+from scalefx.scalers.summary import merge, own_summary
 
 Groups = tuple[tuple[int, ...], ...]  # for each part, the positions of its columns
 
@@ -126,8 +126,7 @@ class GroupSummaries(Tree):
 
     def merge(self, other: "GroupSummaries") -> "GroupSummaries":
         """The summaries of both sets of rows."""
-        if odd := set(self.layout.labels) ^ set(other.layout.labels):
-            raise ValueError(f"Batches must have the same columns; one lacks {listing(odd)}.")
+        check_same_columns(self.layout.labels, other.layout.labels)
         parts = tuple(merge(a, b) for a, b in zip(self.parts, other.parts, strict=True))
         return dataclasses.replace(self, parts=parts)
 
@@ -165,8 +164,7 @@ class PerColumn(Scaler):
         return GroupSummaries(tuple(s.summarize(x, weights) for s, x in pieces), groups, layout)
 
     def finalize(self, summary: Any) -> Grouped:
-        if not isinstance(summary, GroupSummaries):
-            raise ValueError("This summary comes from another scaler; finalize it with that one.")
+        summary = own_summary(summary, GroupSummaries)
         _, scalers = self._assign(summary.layout)
         parts = tuple(s.finalize(part) for s, part in zip(scalers, summary.parts, strict=True))
         return Grouped(parts, summary.groups, layout=summary.layout)

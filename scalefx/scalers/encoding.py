@@ -14,7 +14,7 @@ from scalefx.base.columns import Column, Level
 from scalefx.base.pytree import record, static
 from scalefx.base.tables import Matrix, as_array, is_table, read_columns, read_matrix
 from scalefx.base.text import parse_number
-from scalefx.scalers.layout import Layout
+from scalefx.scalers.layout import Layout, clock_error
 from scalefx.scalers.stats import Stats
 
 
@@ -95,10 +95,7 @@ class Encoded(Stats):
             clocks = {column.name: column.clock for column in columns}
             for name, clock in self.layout.clocks:
                 if clocks.get(name) not in (clock, None):
-                    raise ValueError(
-                        f"Column {name!r} held {clock} in fitting and now holds {clocks[name]}. "
-                        "Convert it to match."
-                    )
+                    raise clock_error(name, clock, clocks[name])
             return columns, (len(columns[0]),)
         array = as_array(x)
         self.layout.check_shape(array.shape)

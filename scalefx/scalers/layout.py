@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from scalefx.base.arrays import Array
-from scalefx.base.checks import Name, name_columns
+from scalefx.base.checks import Name, listing, name_columns
 from scalefx.base.pytree import record
 from scalefx.base.tables import Matrix
 
@@ -70,10 +70,7 @@ class Layout:
         for index, name in enumerate(matrix.names):
             differs = fitted.get(name) != given.get(name)
             if differs and not np.isnan(matrix.values[..., index]).all():
-                raise ValueError(
-                    f"Column {name!r} held {fitted.get(name, 'numbers')} in fitting and now holds "
-                    f"{given.get(name, 'numbers')}. Convert it to match."
-                )
+                raise clock_error(name, fitted.get(name), given.get(name))
 
     def check_narrowing(self, x: Array, wraps_matter: bool = True) -> None:
         """Refuses a 32-bit JAX array where the fit showed that 32 bits cannot hold the data."""
@@ -92,3 +89,17 @@ class Layout:
             f"JAX's 32-bit types cannot hold {fault}. Scale it on the host: pass a NumPy array "
             "or a table, outside jit, and hand the result to JAX."
         )
+
+
+def check_same_columns(ours: Iterable[Name], theirs: Iterable[Name]) -> None:
+    """Refuses two batches unless they have the same columns, in any order."""
+    if odd := sorted(set(ours) ^ set(theirs), key=str):
+        raise ValueError(f"Batches must have the same columns; one lacks {listing(odd)}.")
+
+
+def clock_error(name: Name, before: str | None, now: str | None) -> ValueError:
+    """The error for a column whose sort of time has changed. `None` stands for numbers."""
+    return ValueError(
+        f"Column {name!r} held {before or 'numbers'} before and now holds {now or 'numbers'}. "
+        "Convert it to match."
+    )

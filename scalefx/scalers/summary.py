@@ -7,11 +7,10 @@ import jax
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, is_traced
-from scalefx.base.checks import listing
 from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record, static
 from scalefx.scalers.extremes import Extremes
-from scalefx.scalers.layout import Layout
+from scalefx.scalers.layout import Layout, check_same_columns, clock_error
 from scalefx.scalers.moments import Moments
 
 T = TypeVar("T")
@@ -49,9 +48,7 @@ class Summary(Tree):
 
     def detail_of(self, kind: type[T]) -> T:
         """`detail`, if it is of the kind that the caller's scaler makes."""
-        if not isinstance(self.detail, kind):
-            raise ValueError("This summary comes from another scaler; finalize it with that one.")
-        return self.detail
+        return own_summary(self.detail, kind)
 
     def merge(self, other: "Summary") -> "Summary":
         """See `merge`."""
@@ -73,8 +70,7 @@ class Summary(Tree):
         names, wanted = self.layout.names, layout.names
         if names is None or wanted is None or names == wanted:
             return self
-        if odd := sorted(set(names) ^ set(wanted), key=str):
-            raise ValueError(f"Batches must have the same columns; one lacks {listing(odd)}.")
+        check_same_columns(names, wanted)
         if self.layout.labels != names:
             return self
         order = np.array([names.index(name) for name in wanted])
@@ -94,11 +90,15 @@ class Summary(Tree):
         # A batch in which a column is all missing says nothing of its type.
         for index in np.flatnonzero(self.extremes.observed & other.extremes.observed):
             if ours.get(name := self.layout.names[index]) != theirs.get(name):
-                raise ValueError(
-                    f"Column {name!r} holds {ours.get(name, 'numbers')} in one batch and "
-                    f"{theirs.get(name, 'numbers')} in another. Convert them to match."
-                )
+                raise clock_error(name, ours.get(name), theirs.get(name))
         return dataclasses.replace(self.layout, clocks=tuple((theirs | ours).items()))
+
+
+def own_summary(summary: Any, kind: type[T]) -> T:
+    """`summary`, or a part of one, if it is of the kind that the caller's scaler makes."""
+    if not isinstance(summary, kind):
+        raise ValueError("This summary comes from another scaler; finalize it with that one.")
+    return summary
 
 
 def merge(a: Any, b: Any) -> Any:
