@@ -19,6 +19,8 @@ def is_frame(x: Any, series: bool = False) -> bool:
 
     if series:
         return nw.dependencies.is_into_series(x)
+    if nw.dependencies.is_polars_dataframe(x) or nw.dependencies.is_pandas_dataframe(x):
+        return True  # the general test is slow
     if nw.dependencies.is_polars_lazyframe(x):
         raise ValueError("The table is lazy; pass table.collect().")
     return nw.dependencies.is_into_dataframe(x) or _is_record_batch(x)

@@ -136,7 +136,7 @@ def _along_long_rows(formula: Callable[..., Array], constants: dict[str, Any]) -
 
     def kernel(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         if out is not None and out.itemsize < scale.itemsize:  # it might not hold a step between
-            out[...] = kernel(block)
+            out[...] = formula(block, **constants)
             return out
         packed = block.flags.c_contiguous and (out is None or out.flags.c_contiguous)
         by_row = block.ndim > scale.ndim and scale.size > 1

@@ -48,7 +48,7 @@ class Layout:
 
     def check_shape(self, shape: tuple[int, ...]) -> None:
         """Refuses input whose trailing axes are not the fitted ones."""
-        trailing = shape[max(len(shape) - len(self.shape), 0) :]
+        trailing = shape[-len(self.shape) :] if self.shape else ()
         if trailing == self.shape or (
             len(trailing) == len(self.shape)
             and all(want in (None, got) for want, got in zip(self.shape, trailing, strict=True))

@@ -82,6 +82,8 @@ class Powered(Stats):
 
         def inverse(block: Array) -> Array:
             far, k, y = self._unstandardize(block, t)
+            if xp is np and (k * y <= -1).any():
+                self.check_inverse(block)
             k = xp.where(k == 0, 1e-15, k)
             v, pivot = xp.log1p(k * y) / k, xp.where(far, 0, t.pivot)
             # The first form keeps the digits near the pivot, and the second those near zero.
@@ -91,6 +93,10 @@ class Powered(Stats):
             return xp.where(far, -t.sign, t.sign) * u
 
         return inverse
+
+    def checked_inverse_kernel(self, z: np.ndarray) -> Kernel:
+        # The formula meets the values that are out of range on its way.
+        return self.inverse_kernel(np.empty(0, self.inverse_type(z)))
 
     def _unstandardize(self, z: Array, t: "_Terms") -> tuple[Array, Array, Array]:
         """Whether each value lies across zero from the pivot, its exponent, and its power."""

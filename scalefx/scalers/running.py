@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _STRIP_WIDTH = 128
 _LARGEST_REUSED = 2**25  # bytes; malloc maps fresh pages for anything larger
 _TEMPORARIES = 2  # arrays the size of a block that a longer formula has in cache at once
+_NOT_ON_A_DEVICE = (np.ndarray, jax.core.Tracer)
 _DEVICE_COPIES: "weakref.WeakKeyDictionary[Stats, Any]" = weakref.WeakKeyDictionary()
 
 
@@ -38,30 +39,39 @@ def is_known(stats: "Stats", x: Array) -> bool:
 
 def host_copy(stats: "Stats") -> "Stats":
     """`stats` with NumPy leaves."""
-    is_on_host = all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(stats))
-    return stats if is_on_host else jax.tree.map(np.asarray, stats)
+    return stats if _is_on_host(stats) else jax.tree.map(np.asarray, stats)
+
+
+def _is_on_host(stats: "Stats") -> bool:
+    return all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(stats))
 
 
 def on_device(stats: "Stats", x: Array, inverse: bool) -> Array:
     """The result for a JAX array, or for traced stats."""
-    if _is_large_on_cpu(x) and stats.takes_out and not is_traced(stats):
-        return _through_view(stats, x, inverse)
+    if not isinstance(x, _NOT_ON_A_DEVICE):
+        if x.nbytes > _LARGEST_REUSED and _suits_a_view(stats, x):
+            return _through_view(stats, x, inverse)
+        if x.dtype.itemsize < 8 and (copy := _device_copy(stats)) is not None:
+            return _compiled(copy, x, inverse)
     with np.errstate(over="ignore"):  # `half_scale` stands in for a scale beyond float32
-        reusable = not isinstance(x, jax.core.Tracer) and x.dtype.itemsize < 8
-        return _compiled(_device_copy(stats) if reusable else stats, x, inverse)
+        return _compiled(stats, x, inverse)
 
 
-def _device_copy(stats: "Stats") -> "Stats":
+def _device_copy(stats: "Stats") -> "Stats | None":
     """Keeps stats on the device from their second use: sending them costs more than small work."""
     if (copy := _DEVICE_COPIES.get(stats)) is not None:
         return copy
-    if stats not in _DEVICE_COPIES:
-        if all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(stats)):
-            _DEVICE_COPIES[stats] = None
-        return stats
-    with jax.ensure_compile_time_eval():
-        _DEVICE_COPIES[stats] = jax.tree.map(jnp.array, stats)
-    return _DEVICE_COPIES[stats]
+    if stats in _DEVICE_COPIES:
+        with jax.ensure_compile_time_eval(), np.errstate(over="ignore"):
+            _DEVICE_COPIES[stats] = copy = jax.tree.map(jnp.array, stats)
+    elif _is_on_host(stats):
+        _DEVICE_COPIES[stats] = None
+    return copy
+
+
+def _suits_a_view(stats: "Stats", x: Array) -> bool:
+    on_cpu = x.is_fully_addressable and [device.platform for device in x.devices()] == ["cpu"]
+    return on_cpu and stats.takes_out and x.dtype == float_type(x) and not is_traced(stats)
 
 
 def _through_view(stats: "Stats", x: Array, inverse: bool) -> Array:
@@ -79,16 +89,6 @@ def _through_view(stats: "Stats", x: Array, inverse: bool) -> Array:
         out = aligned_zeros(x.shape, x.dtype)
         out = on_host(host_copy(stats), np.asarray(x), x.dtype, kernel_of, out)
     return jax.device_put(out, x.sharding if x.committed else None)
-
-
-def _is_large_on_cpu(x: Array) -> bool:
-    if (
-        isinstance(x, np.ndarray | jax.core.Tracer)
-        or x.nbytes <= _LARGEST_REUSED
-        or x.dtype != float_type(x)
-    ):
-        return False
-    return x.is_fully_addressable and [device.platform for device in x.devices()] == ["cpu"]
 
 
 @functools.partial(jax.jit, static_argnums=2)

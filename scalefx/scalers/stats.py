@@ -102,7 +102,7 @@ class Stats(Tree):
 
     def checked_inverse_kernel(self, z: np.ndarray) -> Kernel:
         """`inverse_kernel` on the host, after the check of each block."""
-        dtype = self._inverse_type(z)
+        dtype = self.inverse_type(z)
         kernel = self.inverse_kernel(np.empty(0, dtype))
 
         def checked(block: np.ndarray, *out: np.ndarray) -> np.ndarray:
@@ -112,7 +112,8 @@ class Stats(Tree):
 
         return checked
 
-    def _inverse_type(self, z: np.ndarray) -> np.dtype:
+    def inverse_type(self, z: np.ndarray) -> np.dtype:
+        """The type that the host restores `z` to."""
         return FLOAT64 if self.layout.blurred or self.layout.wrapped else float_type(z)
 
     def keeps(self, x: np.ndarray) -> bool:
@@ -153,7 +154,7 @@ class Stats(Tree):
             z = read_matrix(z, self.output_names if named else None).dense()
         self.check_output_shape(z.shape)
         if isinstance(z, np.ndarray) and not is_traced(self):
-            stats, dtype = running.host_copy(self), self._inverse_type(z)
+            stats, dtype = running.host_copy(self), self.inverse_type(z)
             return running.on_host(stats, z, dtype, type(stats).checked_inverse_kernel)
         if type(self).check_inverse is not Stats.check_inverse and running.is_known(self, z):
             running.host_copy(self).check_inverse(np.asarray(z))
@@ -180,7 +181,7 @@ def apply(stats: Stats, x: Any) -> Array:
     >>> sfx.apply(stats, [4.0, 150.0]).tolist()
     [2.0, -0.5]
     """
-    names = _checked(stats).names
+    names = _checked(stats).layout.names
     row = None if names is None or isinstance(x, _ARRAYS) else named_row(x, names)
     return stats.apply_to(x) if row is None else stats.apply_to(row)[0]
 
@@ -192,7 +193,7 @@ def invert(stats: Stats, z: Any) -> Array:
     >>> sfx.invert(sfx.minmax().fit([10.0, 30.0]), [0.25]).tolist()
     [15.0]
     """
-    by_position = _checked(stats).names is None or isinstance(z, _ARRAYS)
+    by_position = _checked(stats).layout.names is None or isinstance(z, _ARRAYS)
     row = None if by_position else named_row(z, stats.output_names)
     return stats.invert_from(z) if row is None else stats.invert_from(row)[0]
 
