@@ -3,10 +3,11 @@
 import collections
 import contextvars
 import functools
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
@@ -84,7 +85,8 @@ def map_threads(function: Callable[[T], R], items: Sequence[T], size: int) -> li
     if threads < 2:
         return [function(item) for item in items]
 
-    queues = [collections.deque(own) for own in np.array_split(range(len(items)), threads)]
+    ends = [len(items) * k // threads for k in range(threads + 1)]
+    queues = [collections.deque(range(*own)) for own in itertools.pairwise(ends)]
     results: dict[int, R] = {}
 
     def run(thread: int) -> None:
@@ -93,17 +95,26 @@ def map_threads(function: Callable[[T], R], items: Sequence[T], size: int) -> li
             while (index := _next_of(take)) is not None:
                 results[index] = function(items[index])
 
-    with ThreadPoolExecutor(threads - 1) as pool:
-        # The context carries NumPy's error settings.
-        others = [pool.submit(contextvars.copy_context().run, run, k) for k in range(1, threads)]
-        try:
-            run(0)
-        finally:
-            for queue in queues:
-                queue.clear()  # after an error or Ctrl-C, the others stop too
-    for future in others:
+    pool = _pool(os.getpid())
+    # The context carries NumPy's error settings.
+    others = [pool.submit(contextvars.copy_context().run, run, k) for k in range(1, threads)]
+    try:
+        run(0)
+    finally:
+        for queue in queues:
+            queue.clear()  # after an error or Ctrl-C, the others stop too
+        # Waiting for one that has not started could block the very thread that it needs.
+        started = [future for future in others if not future.cancel()]
+        wait(started)
+    for future in started:
         future.result()
     return [results[index] for index in range(len(items))]
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork leaves the threads behind."""
+    return ThreadPoolExecutor(THREADS, "scalefx")
 
 
 def _next_of(take: Callable[[], int]) -> int | None:

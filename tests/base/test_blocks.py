@@ -32,3 +32,10 @@ def test_every_value_is_reduced_once(shape, order):
     )
     assert (total == (x + shift).sum(0)).all()
     assert (top == x.max(0)).all()
+
+
+def test_threads_can_share_out_work_of_their_own():
+    def total(row):
+        return sum(blocks.map_threads(lambda item: row * item, range(50), 50))
+
+    assert blocks.map_threads(total, range(40), 40) == [1225 * row for row in range(40)]
