@@ -1,16 +1,20 @@
 """The affine scalers that need only moments or extremes."""
 
+import dataclasses
 import math
 from types import NoneType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from scalefx.base.arrays import Array, namespace
+from scalefx.base.arrays import FLOAT32, FLOAT64, Array, namespace
+from scalefx.base.blocks import LONG_BLOCK_BYTES
 from scalefx.base.precise import Precise, split_integers
 from scalefx.base.pytree import record
+from scalefx.base.tables import read_matrix
 from scalefx.scalers.centered import Affine, Clipped
 from scalefx.scalers.contract import Scaler
+from scalefx.scalers.extremes import is_faultless
 from scalefx.scalers.moments import Moments, find_moments
 from scalefx.scalers.rows import Axis, Rows, as_axis
 from scalefx.scalers.stats import Stats
@@ -24,6 +28,21 @@ class Summarizable(Scaler):
     summary_is_exact: ClassVar[bool] = True
 
 
+class Preset(Summarizable):
+    """A scaler that takes nothing from the values, and reads them only to check them."""
+
+    def fit_whole(self, x: Any, weights: Any) -> Any:
+        matrix = read_matrix(x)
+        x, plain = matrix.values, matrix.origin is None and matrix.resolution is None
+        large = isinstance(x, np.ndarray) and x.ndim == 2 and x.nbytes > LONG_BLOCK_BYTES
+        if plain and large and x.dtype in (FLOAT32, FLOAT64) and weights is None and self.axis == 0:
+            sample = x[:: max(len(x) // 16, 1)]
+            matrix = (
+                dataclasses.replace(matrix, values=sample) if is_faultless(x, sample) else matrix
+            )
+        return super().fit_whole(matrix, weights)
+
+
 def scale_fields(half_spread: Array, constant: Array) -> tuple[Array, Array]:
     """`scale` and `half_scale` from half of a spread; a constant column gets scale 1."""
     half_scale = namespace(half_spread).where(constant | (half_spread == 0), 0.5, half_spread)
@@ -32,7 +51,7 @@ def scale_fields(half_spread: Array, constant: Array) -> tuple[Array, Array]:
 
 
 @record("Identity")
-class Identity(Summarizable):
+class Identity(Preset):
     axis: Axis = 0
 
     def from_summary(self, summary: Summary) -> Stats:
@@ -41,7 +60,7 @@ class Identity(Summarizable):
 
 
 @record("Fixed")
-class Fixed(Summarizable):
+class Fixed(Preset):
     center: Any  # a number, or nested tuples of them
     scale: Any
     axis: Axis = 0

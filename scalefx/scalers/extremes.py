@@ -8,7 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT32, FLOAT64, Array, namespace, shortcut
-from scalefx.base.blocks import LONG_BLOCK_BYTES, reduce_columns
+from scalefx.base.blocks import (
+    LONG_BLOCK_BYTES,
+    is_column_major,
+    map_threads,
+    reduce_columns,
+    spans,
+)
 from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record
 from scalefx.scalers.layout import Layout
@@ -171,6 +177,23 @@ def inferred_extremes(rows: "Rows", mean: Precise, deviation: Array) -> Extremes
     low, high = Precise.of(mean.value, -deviation), Precise.of(mean.value, deviation)
     resolution = xp.asarray(rows.resolution, rows.dtype)
     return Extremes(low, high, yes, yes, no, resolution, no, zeros.astype(rows.dtype), deviation)
+
+
+def is_faultless(x: np.ndarray, sample: np.ndarray) -> bool:
+    """Whether a floating-point matrix surely has nothing to refuse, and fits 32 bits.
+
+    Given a sample of the rows, this takes half as long as finding the extremes.
+    """
+    low, high = sample.min(0).astype(FLOAT64), sample.max(0)
+    with np.errstate(all="ignore"):
+        # A value farther out would add more to the deviation than to the blur.
+        least_deviation = (high - low) / (2 * len(x)) ** 0.5
+        if not (_most_blur(x, np.maximum(-low, high)) < TOLERATED_BLUR / 2 * least_deviation).all():
+            return False
+        x = x.T if is_column_major(x) else x
+        blocks = [x[rows] for rows in spans(len(x), LONG_BLOCK_BYTES // x[0].nbytes)]
+        squares = map_threads(lambda block: float(np.einsum("ij,ij", block, block)), blocks, x.size)
+    return sum(squares) < 2.0**250
 
 
 def _most_blur(x: np.ndarray, magnitude: np.ndarray) -> np.ndarray:

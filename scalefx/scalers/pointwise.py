@@ -9,9 +9,11 @@ import numpy as np
 from scalefx.base.arrays import Array, float_type, namespace, power_of_two, shortcut
 from scalefx.base.checks import check_choice
 from scalefx.base.pytree import record, static
-from scalefx.scalers.affine import Summarizable
+from scalefx.scalers.affine import Preset, Summarizable
 from scalefx.scalers.stats import Kernel, Stats
 from scalefx.scalers.summary import Summary
+
+_BLAS_WIDTHS = range(32, 10_001)  # shorter rows do not repay a call, and longer ones start threads
 
 
 @record("Logged")
@@ -103,15 +105,22 @@ class Normed(Stats):
             return abs(rows).max(1, keepdims=True)
         if self.norm == "l1":
             return abs(rows).sum(1, keepdims=True)
-        squares = np.einsum("ij,ij->i", rows, rows) if xp is np else (rows * rows).sum(1)
-        return xp.sqrt(squares)[:, None]
+        return xp.sqrt(_squares(rows))[:, None]
 
     def inverse_kernel(self, z: Array) -> Kernel:
         raise ValueError("unit_norm has no inverse: it discards each row's length.")
 
 
+def _squares(rows: Array) -> Array:
+    """The sum of the squares of each row."""
+    if namespace(rows) is not np:
+        return (rows * rows).sum(1)
+    suits_blas = rows.flags.c_contiguous and rows.shape[1] in _BLAS_WIDTHS
+    return np.vecdot(rows, rows) if suits_blas else np.einsum("ij,ij->i", rows, rows)
+
+
 @record("UnitNorm")
-class UnitNorm(Summarizable):
+class UnitNorm(Preset):
     norm: str = "l2"
 
     def from_summary(self, summary: Summary) -> Stats:

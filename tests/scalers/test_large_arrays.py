@@ -74,3 +74,24 @@ def test_a_large_jax_array_gives_what_jit_gives(scaler, monkeypatch):
         sfx.apply(stats, placed[:, :1])
     with pytest.raises(ValueError, match="on the host"):
         sfx.apply(scaler.fit(1.7e9 + sample(9, 4)), placed)
+
+
+@pytest.mark.parametrize("scaler", [sfx.identity(), sfx.unit_norm()], ids=repr)
+@pytest.mark.parametrize("order", "CF")
+def test_a_scaler_that_learns_nothing_still_checks_every_value(scaler, order):
+    def fit(rows, values):
+        x = sample(100_000, 4).copy(order)
+        x[rows, 2] = values
+        return scaler.fit(x).layout
+
+    assert fit(77, np.nan).blurred == fit(77, 1e30).blurred == ()
+    assert fit(77, 1e39).blurred == (2,)
+    # Near 1.7e9, float32 moves a value by up to 64.
+    noise = np.random.default_rng(0).normal(size=100_000)
+    assert fit(..., 1.7e9 + 6000 * noise).blurred == (2,)
+    assert fit(..., 1.7e9 + 7000 * noise).blurred == ()
+    assert fit(..., 1e-39 * noise).blurred == (2,)
+    with pytest.raises(ValueError, match=r"inf.*column 2"):
+        fit(77, -np.inf)
+    with pytest.raises(ValueError, match=r"no observed values in column 2"):
+        fit(..., np.nan)
