@@ -37,9 +37,8 @@ class Preset(Summarizable):
         large = isinstance(x, np.ndarray) and x.ndim == 2 and x.nbytes > LONG_BLOCK_BYTES
         if plain and large and x.dtype in (FLOAT32, FLOAT64) and weights is None and self.axis == 0:
             sample = x[:: max(len(x) // 16, 1)]
-            matrix = (
-                dataclasses.replace(matrix, values=sample) if is_faultless(x, sample) else matrix
-            )
+            if is_faultless(x, sample):
+                matrix = dataclasses.replace(matrix, values=sample)
         return super().fit_whole(matrix, weights)
 
 

@@ -124,14 +124,10 @@ def on_host(
         result = np.asarray(kernel_of(stats, x)(x), dtype, _order(x))
         return result.copy() if np.may_share_memory(result, x) else result
 
-    tasks = []
+    tasks, writes_directly = [], stats.takes_out and not stats.shortest_block
     for piece, columns in _strips(stats, x):
         kernel, strip = kernel_of(piece, x), x[:, columns]
-        if (
-            stats.takes_out
-            and not stats.shortest_block
-            and (x.dtype == dtype or columns is not ...)
-        ):
+        if writes_directly and (x.dtype == dtype or columns is not ...):
             # Nothing is copied, or the strip is a few columns that NumPy should walk whole.
             longest = min(LONG_BLOCK_BYTES, x.size * itemsize // threads_for(x.size))
             blocks = spans(len(x), -(-longest * len(x) // (strip.size * itemsize)))

@@ -63,7 +63,7 @@ class Whitened(Scaled):
     def _rotation(self, x: Array, inverse: bool) -> Kernel:
         (width, axes), dtype, zca = self.basis.shape, float_type(x), self.method == "zca"
         gains = divide(1.0, self.gains[0]) if inverse else self.gains[0]
-        if 2 * axes >= width if zca else axes == width:
+        if axes == width or (zca and 2 * axes >= width):
             scaled = self.basis * gains
             square = _product(scaled, self.basis.T) if zca else scaled.T if inverse else scaled
             return self._on_rows(functools.partial(_product, b=square.astype(dtype)))
@@ -153,6 +153,7 @@ class Whiten(Scaler):
         # Where the products cannot overflow or vanish, dividing them once is enough.
         divisor = np.where((unit > 1e-100) & (unit < 1e100), 1, unit)
         deviations, rest = _deviations(complete, moments, divisor), divide(divisor, unit)
+        # Reused memory makes blocks of twice the usual size the quickest.
         blocks, scratch = row_blocks(complete.offsets, 4, _SHORTEST_PRODUCT), Scratch()
         threads = threads_for(n * width) if width <= _NARROW else 1  # otherwise BLAS has its own
 
@@ -224,13 +225,12 @@ def _cross_products(z: np.ndarray) -> np.ndarray:
     if not _is_narrow(z):
         return z.T @ z
     # BLAS is slow at a long, narrow symmetric product, and quick at a stack of small general ones.
-    halves = np.array_split(z, 2, axis=1)
-    return np.vstack(
-        [
-            sum((a.mT @ b).sum(0) for a, b in zip(_stacks(half), _stacks(z), strict=True))
-            for half in halves
-        ]
-    )
+    halves, whole = map(_stacks, np.array_split(z, 2, axis=1)), _stacks(z)
+    return np.vstack([sum(map(_summed_products, half, whole)) for half in halves])
+
+
+def _summed_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a.mT @ b).sum(0)
 
 
 def _measure(rows: Rows) -> tuple[Rows, Extremes, Moments]:
