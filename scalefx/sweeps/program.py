@@ -112,7 +112,7 @@ def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any
     if spec.devices[0].platform != "cpu":
         return {}
     if function is start_lane:  # it runs once a tile, so it is not worth optimising
-        return {"xla_backend_optimization_level": 1}
+        return {"xla_backend_optimization_level": 1 if spec.placed.value.params is None else 0}
     options = compiler_options(spec.devices[0], spec.is_light)
     model = spec.learner.value[0]
     if isinstance(model, Dense) and not model.hidden and model.outputs == 1 and spec.has_lanes:
