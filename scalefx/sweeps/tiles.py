@@ -16,6 +16,7 @@ _CACHED_WEIGHTS = 2**21
 _STEP_OVERHEAD_SECONDS = 2e-6
 _GATHER_SECONDS = 3e-10  # for each value of a batch
 _WORTH_COMPILING_SECONDS = 0.05
+_LONG_SECONDS = 10  # beside which compiling hardly counts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +75,7 @@ def cached_tile(
     """A tile that stays in a CPU core's cache, with at most `most_runs` on each device.
 
     The usual shape depends on the model alone, so other steps, seeds and rates reuse its code.
-    Another is compiled only if the usual one would waste a third of a noticeable time.
+    Another is compiled for a long sweep, or if the usual one would waste a third of a short one.
     """
     width = max(4, _CACHED_ACTIVATIONS // max(work.survey.activations, 1))
     width = min(width, most_runs, max(1, _CACHED_WEIGHTS // max(work.survey.weights, 1)))
@@ -92,7 +93,8 @@ def cached_tile(
         if groups * count <= widest
     ]
     best = min(shapes, key=lambda tile: work.seconds(tile, workers))
-    return best if work.seconds(best, workers) < 0.7 * usual_seconds else usual
+    needed = 1 if usual_seconds > _LONG_SECONDS else 0.7
+    return best if work.seconds(best, workers) < needed * usual_seconds else usual
 
 
 def wide_tile(work: Workload, most_runs: int, devices: int) -> Tile:

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import scalefx as sfx
 from scalefx.sweeps import jobs, planning, program
-from scalefx.sweeps.tiles import Tile, pack
+from scalefx.sweeps.tiles import Tile, Workload, cached_tile, pack
+from scalefx.training.survey import Survey
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 3)) * [1, 3, 1]
@@ -49,6 +50,13 @@ def test_the_accelerator_plan_gives_the_tiled_plans_results(batch_size, programs
     wide = sweep(batch_size=batch_size, plan="wide")
     assert programs[-1].spec.tile.size == 2 * 5 * 3
     np.testing.assert_allclose(wide.curves, tiled.curves, rtol=1e-5)
+
+
+@pytest.mark.parametrize("steps, lanes", [(100, 4), (100_000, 5)])
+def test_only_a_long_sweep_gets_a_tile_of_its_own_to_save_a_sixth(steps, lanes):
+    sizes = Survey(outputs=(1,), rows=256, params=None, weights=5000, activations=100_000)
+    work = Workload([np.array([10, 10])], sizes, batch_values=2048, steps=steps)
+    assert cached_tile(work, 1000, 16, devices=1, workers=2, adapt=True) == Tile(1, lanes)
 
 
 def test_max_memory_narrows_the_tile_and_changes_no_result(programs):
