@@ -79,6 +79,8 @@ def main():
     parser.add_argument("--studies", type=int, default=200, help="for each scenario")
     parser.add_argument("--only", default="", help="run the scenarios whose name has this text")
     arguments = parser.parse_args()
+    if not any(arguments.only in scenario for scenario in SCENARIOS):
+        parser.error(f"--only matches none of {list(SCENARIOS)}")
     print_device()
     outcomes = {
         scenario: [one_study(scenario, seed) for seed in range(arguments.studies)]
