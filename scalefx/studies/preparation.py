@@ -54,9 +54,9 @@ class Prepared:
     """One split, its sides end to end. What every scaler shares is done once."""
 
     def __init__(self, dataset: Dataset, split: Split) -> None:
-        rows, self._trained = np.concatenate(split.sides), slice(len(split.train))
         stops = np.cumsum([0, *map(len, split.sides)])
         self.sides = [slice(*pair) for pair in itertools.pairwise(stops)]
+        rows, self._trained = np.concatenate(split.sides), self.sides[0]
 
         numbers = _at(dataset.matrix, rows)
         # A column that training never saw teaches nothing.

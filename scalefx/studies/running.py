@@ -15,7 +15,7 @@ from scalefx.studies.preparation import Prepared
 from scalefx.studies.settings import OPTIMIZERS, Code, Settings
 from scalefx.studies.splits import SIDES, Split
 from scalefx.sweeps import Grid
-from scalefx.sweeps.arguments import checked_targets
+from scalefx.sweeps.arguments import checked_checkpoints, checked_targets
 from scalefx.sweeps.driver import Sweep, start_compiling
 from scalefx.sweeps.fingerprint import digest
 from scalefx.sweeps.hardware import Hardware
@@ -28,7 +28,7 @@ from scalefx.training import inputs
 from scalefx.training.loop import initial_state, tracing
 from scalefx.training.survey import survey
 
-_CHECKPOINTS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.5, 1])  # of the steps
+_CHECKPOINTS = np.array([0.02, 0.05, 0.1, 0.2, 0.5, 1])  # of the steps
 
 
 class Swept(NamedTuple):
@@ -124,7 +124,7 @@ def _requests(
             rates=LATTICE if settings.learning_rates is None else settings.learning_rates,
             searching=settings.learning_rates is None,
             seeds=np.array([seed]),
-            checkpoints=np.unique(np.round(_CHECKPOINTS * steps).astype(int)),
+            checkpoints=checked_checkpoints(np.round(_CHECKPOINTS * steps).astype(int), steps),
             watched=("valid",),
             batch_size=batch_size,
             shuffle=True,
