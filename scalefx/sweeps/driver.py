@@ -107,7 +107,7 @@ def sweep(
 
 def start_compiling(request: Request, hardware: Hardware) -> None:
     """Traces a sweep that is yet to come, whose code then compiles in the background."""
-    Runner(request, hardware, None, rates.first_wave(request))
+    Runner(request, hardware, None, rates.first_wave(request)).planner.abandon()
 
 
 class Sweep:

@@ -91,6 +91,10 @@ class Planner:
                 self._families[index] = narrower
         return max((each.workers * each.program.peak_bytes for each in self._families), default=0)
 
+    def abandon(self) -> None:
+        """Drops the unfinished attempts, whose reference cycle would keep the rows alive."""
+        self._attempts.clear()
+
     def jobs(self, runs: np.ndarray) -> list[Job]:
         """Jobs for runs that are `in_order`."""
         return [job for family in self._families for job in self._divide(family, runs)]

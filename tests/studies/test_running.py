@@ -1,10 +1,14 @@
+import gc
 import threading
+import weakref
 
 import jax
+import numpy as np
 import optax
 import pytest
 
 import scalefx as sfx
+from scalefx.studies import running
 from scalefx.sweeps import driver, jobs
 from scalefx.sweeps.driver import Sweep
 
@@ -122,3 +126,20 @@ def test_a_refused_study_leaves_its_folder_free(houses, quick, tmp_path):
     assert sfx.compare(houses, "price", **options).results["sgd"]["standard"].verdict == "reference"
     with pytest.raises(ValueError, match="resume must name a folder"):
         sfx.compare(houses, "price", **options | {"resume": True})
+
+
+def test_compiling_ahead_keeps_no_rows_alive(monkeypatch):
+    held, start = [], running.start_compiling
+
+    def watched(request, hardware):
+        held.append(weakref.ref(request))
+        start(request, hardware)
+
+    monkeypatch.setattr(running, "start_compiling", watched)
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    gc.disable()
+    try:
+        sfx.compare(x, x.sum(axis=1), model=sfx.linear(), splits=1, steps=5, learning_rates=[0.1])
+        assert [request() for request in held] == [None, None]
+    finally:
+        gc.enable()
