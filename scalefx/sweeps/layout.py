@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from scalefx.models import Dense, Layers, Model, ModelLike
+from scalefx.training.transposing import SHORT
 
 _NARROW = 64  # inputs
-_FEW = 32
 
 
 def with_bias_folded(model: ModelLike) -> ModelLike:
@@ -37,4 +37,4 @@ def flip_first_layer(state: Any, features: int) -> Any:
     def flip(leaf: jax.Array) -> jax.Array:
         return leaf.T if jnp.ndim(leaf) == 2 and leaf.shape.count(features) == 1 else leaf
 
-    return jax.tree.map(flip, state) if features > _FEW else state
+    return jax.tree.map(flip, state) if features > SHORT else state

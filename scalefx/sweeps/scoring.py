@@ -41,7 +41,8 @@ def add_scores(
         begin = jnp.clip(end - window, 0, first)
         span, numbers = jax.ds(begin, window), begin + jnp.arange(window)
         batch = rows.x[scaler, span], rows.y[span], (first <= numbers) & (numbers < end)
-        return first + window, RowsLast(window, learner.shares_batches)(add, totals, *batch)
+        rows_last = RowsLast(batch[0].shape, learner.shares_batches)
+        return first + window, rows_last(add, totals, *batch)
 
     return jax.lax.while_loop(lambda carry: carry[0] < end, take_window, (start, totals))[1]
 

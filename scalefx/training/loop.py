@@ -79,7 +79,7 @@ class Learner:
             outputs, kept = forward(self.model, state._replace(params=params), batch[0], step)
             return row_losses(self.loss, outputs, batch[1]).mean(), kept
 
-        rows_last = RowsLast(len(batch[1]), self.shares_batches)
+        rows_last = RowsLast(batch[0].shape, self.shares_batches)
         (value, kept), grads = rows_last(jax.value_and_grad(objective, has_aux=True), state.params)
         # Line searches read the extra arguments. XLA drops the loss value if nothing does.
         updates, moments = optax.with_extra_args_support(self.optimizer).update(

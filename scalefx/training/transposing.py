@@ -6,6 +6,7 @@ Here the traced function is replayed with such matrices held transposed. Only ro
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 _VECTOR = 16  # values
-_SHORT = 32  # an axis that leaves vector registers half empty
+SHORT = 32  # an axis that leaves vector registers half empty
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 _ELEMENTWISE = {
     *("add", "add_any", "sub", "mul", "div", "neg", "abs", "sign", "max", "min", "clamp"),
@@ -36,9 +37,9 @@ class _Held(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class RowsLast:
-    """Rewrites functions of a batch of `rows`. `is_shared` if vmapped runs share that batch."""
+    """Rewrites functions of a batch of some `shape`. `is_shared` if vmapped runs share it."""
 
-    rows: int
+    shape: tuple[int, ...]
     is_shared: bool
 
     def __call__(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -84,10 +85,12 @@ class RowsLast:
 
     def _product(self, equation: Any, operands: list[_Held], summed: tuple[int, ...]) -> _Held:
         height, width = equation.outvars[0].aval.shape
+        rows, features = self.shape[0], math.prod(self.shape[1:])
+        meets_batch = features in (width, equation.invars[0].aval.shape[summed[0]])
         # With the rows last, the layers of runs that share them stack into one matrix.
-        stacks = self.is_shared and self.rows > _SHORT
-        pays = stacks or width < min(self.rows, _SHORT)
-        swap = pays and summed[0] == 1 and height == self.rows
+        stacks = self.is_shared and (rows > SHORT or (meets_batch and features > SHORT))
+        pays = stacks or width < min(rows, SHORT)
+        swap = pays and summed[0] == 1 and height == rows
         sides = [
             (held.array, (axis ^ held.is_transposed,))
             for held, axis in zip(operands, summed, strict=True)
@@ -95,7 +98,7 @@ class RowsLast:
         (left, right), axes = zip(*(sides[::-1] if swap else sides), strict=True)
         settings = equation.params | {"dimension_numbers": (axes, ((), ()))}
         multiply = functools.partial(equation.primitive.bind, left, **settings)
-        if stacks and not swap and axes[1] == (0,) and len(right) == self.rows:  # by the batch
+        if stacks and not swap and axes[1] == (0,) and len(right) == rows:  # by the batch
             return _Held(multiply(_in_whole_vectors(right, height))[:, :width])
         return _Held(multiply(right), swap)
 

@@ -53,10 +53,12 @@ def dropping(w, x):
     "model", [layers, normalised, row_by_row, mixing_rows, looping, own_gradient, dropping]
 )
 # Square shapes would hide a transpose from every check but that of the values.
-@pytest.mark.parametrize("widths", [(5, 7, 3), (13, 7, 3), (40, 40, 40)])
-def test_turning_changes_no_value_or_gradient(model, widths):
+@pytest.mark.parametrize(
+    "rows, widths", [(40, (5, 7, 3)), (40, (13, 7, 3)), (40, (40, 40, 40)), (8, (35, 8, 3))]
+)
+def test_turning_changes_no_value_or_gradient(model, rows, widths):
     rng = np.random.default_rng(0)
-    x, y = rng.normal(size=(40, widths[0])), rng.integers(3, size=40)
+    x, y = rng.normal(size=(rows, widths[0])), rng.integers(3, size=rows)
     stacked = [rng.normal(size=(2, *widths[k : k + 2])) / 3 for k in range(2)]
 
     def objective(w):
@@ -67,22 +69,24 @@ def test_turning_changes_no_value_or_gradient(model, widths):
     with jax.enable_x64():
         plain = jax.value_and_grad(objective, has_aux=True)
         wanted = jax.jit(jax.vmap(plain))(stacked)
-        found = jax.jit(jax.vmap(lambda w: RowsLast(40, True)(plain, w)))(stacked)
+        found = jax.jit(jax.vmap(lambda w: RowsLast(x.shape, True)(plain, w)))(stacked)
     for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(wanted), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-10, atol=1e-13, strict=True)
 
 
 @pytest.mark.parametrize(
-    "rows, is_shared, shapes",
+    "rows, features, is_shared, shapes",
     [
-        (100, True, [(64, 100), (3, 100)]),
-        (100, False, [(100, 64), (3, 100)]),
-        (8, True, [(8, 64), (3, 8)]),
+        (100, 5, True, [(64, 100), (3, 100)]),
+        (100, 5, False, [(100, 64), (3, 100)]),
+        (8, 5, True, [(8, 64), (3, 8)]),
+        (8, 50, True, [(64, 8), (3, 8)]),
+        (8, 50, False, [(8, 64), (3, 8)]),
     ],
 )
-def test_rows_go_last_where_that_pays(rows, is_shared, shapes):
-    w, x = [np.ones((5, 64)), np.ones((64, 3))], np.ones((rows, 5))
-    program = jax.make_jaxpr(lambda w, x: RowsLast(rows, is_shared)(layers, w, x))(w, x)
+def test_rows_go_last_where_that_pays(rows, features, is_shared, shapes):
+    w, x = [np.ones((features, 64)), np.ones((64, 3))], np.ones((rows, features))
+    program = jax.make_jaxpr(lambda w, x: RowsLast(x.shape, is_shared)(layers, w, x))(w, x)
     products = [e for e in program.eqns if e.primitive.name == "dot_general"]
     assert [product.outvars[0].aval.shape for product in products] == shapes
 
@@ -93,7 +97,7 @@ def test_rows_go_last_where_that_pays(rows, is_shared, shapes):
 def test_a_shared_batch_is_padded_where_that_pays(features, outputs, padded):
     w, x = np.ones((features, outputs)), np.ones((100, features))
     gradient = jax.grad(lambda w, x: jnp.tanh(x @ w).sum())
-    program = jax.make_jaxpr(lambda w, x: RowsLast(100, True)(gradient, w, x))(w, x)
+    program = jax.make_jaxpr(lambda w, x: RowsLast(x.shape, True)(gradient, w, x))(w, x)
     *_, last = (e for e in program.eqns if e.primitive.name == "dot_general")
     assert last.outvars[0].aval.shape == (outputs, padded)
     assert program.out_avals[0].shape == w.shape
