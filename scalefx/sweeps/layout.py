@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from scalefx.models import Dense, Layers, Model, ModelLike
 from scalefx.training.transposing import SHORT
 
-_NARROW = 64  # inputs
+_NARROW = 128  # inputs
 
 
 def with_bias_folded(model: ModelLike) -> ModelLike:
@@ -21,9 +21,12 @@ def with_bias_folded(model: ModelLike) -> ModelLike:
 
 def _apply_folded(model: Dense, params: Layers, x: jax.Array) -> jax.Array:
     (first, *later), x = params, x.reshape(len(x), -1)
-    if later and x.shape[1] > min(_NARROW, len(x)):
+    rows, features = x.shape
+    if features > rows or (later and (rows <= SHORT or features > _NARROW)):  # copies cost more
         return model.apply(params, x)
-    h = jnp.pad(x, ((0, 0), (0, 1)), constant_values=1) @ jnp.vstack([first["w"], first["b"]])
+    # Joined as outputs by inputs, which is how the product reads them.
+    weights = jnp.column_stack([first["w"].T, first["b"]]).T
+    h = jnp.pad(x, ((0, 0), (0, 1)), constant_values=1) @ weights
     return model.apply(later, model.activation(h)) if later else h
 
 
