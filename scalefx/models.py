@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import numbers
+import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
@@ -86,6 +87,21 @@ class Dense:
         for layer in params[:-1]:
             h = self.activation(h @ layer["w"] + layer["b"])
         return h @ params[-1]["w"] + params[-1]["b"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """JAX's own functions go by name: pickle refuses most, and a copy would not be equal."""
+        names = (
+            f"{module.__name__}:{name}"
+            for module in (jax.nn, jnp, jax.lax)
+            for name, member in vars(module).items()
+            if member is self.activation
+        )
+        return vars(self) | {"activation": next(names, self.activation)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state["activation"], str):
+            state = state | {"activation": pkgutil.resolve_name(state["activation"])}
+        vars(self).update(state)
 
 
 def linear(outputs: int = 1) -> Dense:

@@ -1,10 +1,15 @@
+import copy
+import pickle
+
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import softmax
 
 import scalefx as sfx
+from scalefx.training.keyed import Keyed
 
 
 def test_mlp_matches_numpy_and_gives_the_activation_rows_by_units():
@@ -23,3 +28,21 @@ def test_mlp_matches_numpy_and_gives_the_activation_rows_by_units():
 def test_widths_must_be_a_list_of_positive_whole_numbers(hidden, outputs):
     with pytest.raises(ValueError, match="positive whole numbers"):
         sfx.mlp(hidden, outputs)
+
+
+def squared(h):
+    return h * h
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sfx.linear(2),
+        sfx.mlp([4, 3]),
+        *(sfx.mlp([4], 2, f) for f in (jax.nn.tanh, jax.nn.gelu, jax.nn.swish, jnp.sin, squared)),
+    ],
+)
+def test_a_pickled_or_copied_model_is_equal_and_shares_compiled_code(model):
+    for twin in (pickle.loads(pickle.dumps(model)), copy.copy(model), copy.deepcopy(model)):
+        assert twin.activation is model.activation
+        assert (twin, hash(twin), Keyed(twin)) == (model, hash(model), Keyed(model))
