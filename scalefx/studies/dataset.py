@@ -102,8 +102,8 @@ def as_table(x: Any) -> tuple[Any, tuple[int, ...] | None]:
     return read_columns(array.reshape(len(array), math.prod(array.shape[1:]))), array.shape[1:]
 
 
-def read_beside(argument: str, values: Any, rows: int) -> Column:
-    """A column that was passed beside the table."""
+def read_beside(argument: str, values: Any, table: Any, rows: int) -> Column:
+    """A column that was passed beside the table. Their rows are paired by position."""
     columns = read_columns(values if is_table(values) or np.ndim(values) > 1 else {0: values})
     shape = len(next(iter(columns.values()), ())), len(columns)
     if shape != (rows, 1):
@@ -111,7 +111,22 @@ def read_beside(argument: str, values: Any, rows: int) -> Column:
             f"{argument} must be a column's name, or one value for each of {rows:,} rows; got "
             f"{shape[0]:,} rows of {shape[1]}."
         )
+    if _are_reordered(table, values):
+        raise ValueError(
+            f"The indexes of {argument} and the table hold the same labels in a different order, "
+            f"so it is unclear which rows belong together. Pass {argument}.loc[table.index] to "
+            f"pair them by label, or {argument}.to_numpy() to pair them by position."
+        )
     return dataclasses.replace(*columns.values(), name=argument)
+
+
+def _are_reordered(first: Any, second: Any) -> bool:
+    """Whether two pandas objects of one length have the same row labels in different orders."""
+    if not (hasattr(first, "iloc") and hasattr(second, "iloc")) or first.index.equals(second.index):
+        return False
+    labels = first.index.to_flat_index().append(second.index.to_flat_index())
+    ours, theirs = labels.factorize()[0].reshape(2, -1)
+    return bool((ours != theirs).any() and (np.sort(ours) == np.sort(theirs)).all())
 
 
 def read_dataset(x: Any, y: Any, roles: Roles) -> Dataset:
@@ -125,7 +140,7 @@ def read_dataset(x: Any, y: Any, roles: Roles) -> Dataset:
         raise ValueError("No column is left to learn from; pass at least one beside the target.")
     total = len(next(iter(columns.values())))
     if roles.target is None:
-        labels = read_beside("target", y, total)
+        labels = read_beside("target", y, x, total)
     else:
         labels = read_columns(table, [roles.target])[roles.target]
     if roles.target is None and is_table(x):

@@ -149,7 +149,7 @@ def _group_labels(x: Any, groups: Any, dataset: Dataset) -> np.ndarray:
     if is_name(groups):
         (column,) = read_columns(as_table(x)[0], [as_name(groups)]).values()
     else:
-        column = read_beside("groups", groups, dataset.total)
+        column = read_beside("groups", groups, x, dataset.total)
     return units.group_labels(column.take(dataset.positions))
 
 

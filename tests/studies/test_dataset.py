@@ -99,6 +99,33 @@ def test_every_faulty_column_is_named_at_once_and_the_remedies_work():
     assert (readings["id"], readings["hp"]) == ("dropped", "4 categories")
 
 
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(24),
+        pd.Index([np.nan, "a", *range(22)]),
+        pd.date_range("2024-01-01", periods=24),
+        pd.MultiIndex.from_product([range(12), range(2)]),
+        pd.Index([0, 1, 2] * 8),
+    ],
+)
+def test_a_target_or_groups_indexed_in_another_order_is_refused(index):
+    table, y = pd.DataFrame({"x": X}, index), pd.Series(X**2, index).iloc[::-1]
+    for data, target in [(table, y), (table, y.to_frame()), (table["x"], y), ((table, y), None)]:
+        with pytest.raises(ValueError, match=r"different order.*target\.loc\[table\.index\]"):
+            sfx.compare(data, target)
+    with pytest.raises(ValueError, match="indexes of groups and the table"):
+        sfx.compare(table, X**2, groups=y)
+
+
+def test_a_target_is_otherwise_paired_by_position():
+    table = pd.DataFrame({"x": X}, np.arange(24)[::-1] * 2)
+    y, roles = pd.Series(X**2, table.index), Roles(None, None, (), (), None)
+    others = [y.index.astype(float), range(24), pd.MultiIndex.from_product([range(12), range(2)])]
+    for target in (y, y.to_numpy(), y.sort_index().loc[table.index], *map(y.set_axis, others)):
+        np.testing.assert_array_equal(read_dataset(table, target, roles).target.values, X**2)
+
+
 @pytest.mark.parametrize("header", [0, None])
 @pytest.mark.parametrize("mark", [";", "\t"])
 def test_a_file_read_as_one_column_suggests_its_separator(mark, header):
