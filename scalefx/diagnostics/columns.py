@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scalefx.base.blocks import THREADS, map_threads, reduce_columns, row_blocks, spans
+from scalefx.base.blocks import THREADS, map_threads, row_blocks, spans
 from scalefx.scalers.extremes import TOLERATED_BLUR, Extremes
 from scalefx.scalers.moments import Moments
 from scalefx.scalers.rows import Rows
@@ -68,17 +68,19 @@ class Standardized:
         )
 
     @functools.cached_property
-    def row_products(self) -> tuple[np.ndarray, np.ndarray]:
-        """The centred rows times each other, and times the mean. For wide data."""
+    def wide_sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The centred rows times each other and times the mean, and the columns' fourth powers."""
         products, along_mean = np.zeros((self.rows, self.rows)), np.zeros(self.rows)
-        positions = np.flatnonzero(self.varying)
+        positions, fourth = np.flatnonzero(self.varying), np.empty(len(self.std))
         for strip in spans(len(positions), max(_BLOCK_VALUES // self.rows, _PANEL * self.rows)):
             columns = strip if len(positions) == len(self.varying) else positions[strip]
             block = self.values[:, columns].astype(np.float64)
             block -= self.center[strip]
             products += block @ block.T
             along_mean += block @ self.mean_row[:-1][strip]
-        return products, along_mean
+            block *= 1 / self.std[strip]
+            fourth[strip] = _fourth_powers(block)
+        return products, along_mean, fourth
 
     def with_mean_row(self, spreads: np.ndarray) -> np.ndarray:
         """The rows of `spreads`, with no bias, above the mean row."""
@@ -130,23 +132,10 @@ def _fourth_powers(block: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", block, block)
 
 
-def _wide_kurtosis(data: Standardized) -> np.ndarray:
-    """With no correlations to find, blocks can follow the layout of the data."""
-
-    def sums(block: np.ndarray, center: np.ndarray, factor: np.ndarray) -> list[np.ndarray]:
-        block = block.astype(np.float64)
-        block -= center
-        block *= factor
-        return [_fourth_powers(block)]
-
-    constants = data.spread_out(data.center, 0.0), data.spread_out(1 / data.std, 0.0)
-    return reduce_columns(sums, [np.add], data.values, *constants)[0][data.varying] / data.rows
-
-
 def _higher_moments(data: Standardized) -> tuple[np.ndarray, np.ndarray | None]:
     """The kurtosis and, unless the data is wide, the correlations."""
     if data.wide:
-        return _wide_kurtosis(data), None
+        return data.wide_sums[2] / data.rows, None
     width, parts = len(data.std), data.parts()
 
     def sums(share: list[slice]) -> tuple[np.ndarray, Any]:

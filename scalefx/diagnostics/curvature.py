@@ -19,14 +19,29 @@ _LANCZOS_STEPS = 24
 def top_eigenvalue(symmetric: np.ndarray) -> float:
     """The largest eigenvalue of a positive semi-definite matrix; infinite if it overflowed."""
     largest = float(symmetric.diagonal().max())
+    if 0 < largest < math.inf and len(symmetric) <= _LARGEST_DENSE:
+        return float(np.linalg.eigvalsh(symmetric)[-1])
+    return _iterated(lambda vector: symmetric @ vector, len(symmetric), largest)
+
+
+def squared_norm(matrix: np.ndarray) -> float:
+    """The top eigenvalue of `matrix.T @ matrix`, which is not formed if it is large."""
+    if matrix.shape[1] <= _LARGEST_DENSE:
+        return top_eigenvalue(matrix.T @ matrix)
+    largest = float(np.einsum("ij,ij->j", matrix, matrix).max())
+    return _iterated(lambda vector: (matrix @ vector) @ matrix, matrix.shape[1], largest)
+
+
+def _iterated(times: Callable[[np.ndarray], np.ndarray], size: int, largest: float) -> float:
+    """The top eigenvalue, from products with vectors and the largest value on the diagonal."""
     if not 0 < largest < math.inf:
         return 0.0 if largest == 0 else math.inf
-    if len(symmetric) <= _LARGEST_DENSE:
-        return float(np.linalg.eigvalsh(symmetric)[-1])
-    from scipy.sparse.linalg import eigsh
+    from scipy.sparse.linalg import LinearOperator, eigsh
 
-    start = np.random.default_rng(0).standard_normal(len(symmetric))
-    top = eigsh(symmetric / largest, 1, which="LA", v0=start, tol=1e-6, return_eigenvectors=False)
+    root = math.sqrt(largest)  # dividing in two steps keeps every product within float64
+    shrunk = LinearOperator((size, size), lambda vector: times(vector / root) / root, dtype=float)
+    start = np.random.default_rng(0).standard_normal(size)
+    top = eigsh(shrunk, 1, which="LA", v0=start, tol=1e-6, ncv=12, return_eigenvectors=False)
     return float(top[0]) * largest
 
 

@@ -109,7 +109,7 @@ def _margin_from_gram(gram: np.ndarray) -> float | None:
 
 def _margin_of_few(data: Standardized, signs: np.ndarray, rank: int) -> float:
     """For fewer rows than columns, where most rows touch the margin."""
-    products, along_mean = data.row_products
+    products, along_mean, _ = data.wide_sums
     gram = products + (along_mean + data.mean_row @ data.mean_row) + along_mean[:, None]
     if (margin := _margin_from_gram(gram * signs * signs[:, None])) is not None:
         return margin

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from scalefx.diagnostics.columns import Standardized
-from scalefx.diagnostics.curvature import top_eigenvalue
+from scalefx.diagnostics.curvature import squared_norm, top_eigenvalue
 
 _WEAK = 1e-7  # a Gram matrix resolves eigenvalues down to this share of its diagonal
 _NULL = 1e-12  # singular values below this share of the largest are our own rounding
@@ -63,10 +63,6 @@ def _inverse_factor(gram: np.ndarray) -> np.ndarray | None:
     return inverse if resolved else None
 
 
-def _squared_norm(matrix: np.ndarray) -> float:
-    return top_eigenvalue(matrix.T @ matrix)
-
-
 def _singular_pairs(
     gram: np.ndarray, blocks: Iterable[np.ndarray], rows: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +86,7 @@ def _inverse_bottom(data: Standardized, spreads: np.ndarray) -> float:
         triangle = graded_triangle(rows)
         lengths = np.abs(triangle).max(axis=0)
         inverse = np.linalg.inv(triangle / lengths) / lengths[:, None]
-    return _squared_norm(inverse)
+    return squared_norm(inverse)
 
 
 def _condition(top: float, inverse_bottom: float) -> float:
@@ -119,12 +115,12 @@ def _tall_spectrum(data: Standardized, correlation: np.ndarray) -> Spectrum:
         inverse[-1] = -data.mean_row @ inverse
         inverse[-1, -1] = 1
         inverse[-1] /= data.mean_row[-1]
-        inverse_bottom = _squared_norm(inverse)
+        inverse_bottom = squared_norm(inverse)
     return Spectrum(
         top,
         _condition(top, inverse_bottom),
         rank=width + 1 - null.shape[1],
-        standardized_condition=top_eigenvalue(correlation) * _squared_norm(whitening),
+        standardized_condition=top_eigenvalue(correlation) * squared_norm(whitening),
         dependent=np.linalg.norm(null, axis=1) > 1e-3,
     )
 
@@ -136,7 +132,7 @@ def _reflected(centered: np.ndarray) -> np.ndarray:
 
 def _wide_spectrum(data: Standardized) -> Spectrum:
     """Works on rows x rows matrices, which have the same nonzero eigenvalues."""
-    products, along_mean = data.row_products
+    products, along_mean, _ = data.wide_sums
     gram = np.empty_like(products)
     gram[:-1, :-1] = _reflected(_reflected(products).T) / data.rows
     gram[-1, :-1] = gram[:-1, -1] = _reflected(along_mean) / math.sqrt(data.rows)
@@ -152,7 +148,7 @@ def _wide_spectrum(data: Standardized) -> Spectrum:
         rank = 1 + int(np.count_nonzero(kept))
         inverse_bottom = _inverse_bottom(data, vectors[:, kept].T @ z * data.std)
     else:
-        inverse_bottom = _squared_norm(inverse)
+        inverse_bottom = squared_norm(inverse)
     dependent = np.zeros(len(data.std), bool)
     return Spectrum(top, _condition(top, inverse_bottom), rank, None, dependent)
 

@@ -94,6 +94,17 @@ def test_large_data_matches_the_singular_values(shape):
     assert found.effective_condition_number == pytest.approx((values[0] / values[-1]) ** 2, 1e-7)
 
 
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_many_columns_near_the_ends_of_float64(unit):
+    x = np.random.default_rng(0).normal(size=(700, 310))
+    values = np.linalg.svdvals(x if unit > 1 else x - x.mean(axis=0)) ** 2 / len(x)
+    found = sfx.diagnose(x * unit)
+    if unit > 1:
+        assert found.max_stable_rate * unit**2 == pytest.approx(1 / values[0], 1e-9)
+    else:
+        assert found.condition_number * unit**2 == pytest.approx(1 / values[-1], 1e-9)
+
+
 def test_wide_data_needs_no_features_by_features_matrix():
     x = np.random.default_rng(0).normal(size=(6, 300_000))  # such a matrix would take 720 GB
     found = sfx.diagnose(x, np.arange(6) % 2)
