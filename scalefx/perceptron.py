@@ -18,12 +18,14 @@ from scalefx.training.inputs import whole_number
 __all__ = ["PerceptronRun", "train_perceptron"]
 
 _LARGEST_COUNT = np.iinfo(np.int32).max
-_WIDEST_KERNEL = 1024  # XLA cannot fuse much longer sums, or batched ones, into one kernel
+_LANES = 128
 _BRANCH_FROM = 8192  # columns; with fewer, a branch costs more than the sum that it skips
 _LABELS = "labels 0 and 1, or -1 and +1"
 _RECODE = "Pass y == label to separate one class from the rest."
 
 State = tuple[jax.Array, ...]
+
+_slice = functools.partial(jax.lax.dynamic_slice, allow_negative_indices=False)
 
 
 class PerceptronRun(NamedTuple):
@@ -39,19 +41,44 @@ class PerceptronRun(NamedTuple):
     converged: jax.Array
 
 
-@jax.jit
-def _passes(signed: jax.Array, max_passes: jax.Array) -> State:
+def _score_by_lanes(weights: jax.Array, signed: jax.Array, index: jax.Array) -> jax.Array:
+    """`weights @ signed[index]`, in place. Within one kernel, XLA cannot take a long sum whole."""
+    whole, rest = divmod(len(weights), _LANES)
+
+    def products(run: int | jax.Array, size: int = _LANES) -> jax.Array:
+        start = jnp.int32(run * _LANES)
+        return _slice(weights, [start], [size]) * _slice(signed, [index, start], [1, size])[0]
+
+    sums = jnp.pad(products(whole, rest), (0, _LANES - rest))
+    sums = jax.lax.fori_loop(0, whole, lambda run, sums: sums + products(run), sums)
+    while len(sums) > 8:
+        sums = jnp.add(*jnp.split(sums, 2))
+    return sums.sum()
+
+
+@functools.partial(jax.jit, static_argnames="by_lanes")
+def _passes(signed: jax.Array, max_passes: jax.Array, by_lanes: bool = False) -> State:
+    width = signed.shape[1]
+
     def visit(index: jax.Array, state: State) -> State:
         weights, mistakes = state
-        row = jax.lax.dynamic_index_in_dim(signed, index, 0, False, allow_negative_indices=False)
-        wrong = ~(jnp.dot(weights, row, precision="highest") > 0)  # a NaN score is wrong too
-        if len(row) >= _BRANCH_FROM:
-            return jax.lax.cond(wrong, lambda: weights + row, lambda: weights), mistakes + wrong
-        return jnp.where(wrong, weights + row, weights), mistakes + wrong
+
+        def row() -> jax.Array:  # sliced where it is used, or XLA copies it at every visit
+            return _slice(signed, [index, jnp.int32(0)], [1, width])[0]
+
+        if by_lanes:
+            score = _score_by_lanes(weights, signed, index)
+        else:
+            score = jnp.dot(weights, row(), precision="highest")
+        wrong = ~(score > 0)  # a NaN score is wrong too
+        if by_lanes or width >= _BRANCH_FROM:
+            return jax.lax.cond(wrong, lambda: weights + row(), lambda: weights), mistakes + wrong
+        return jnp.where(wrong, weights + row(), weights), mistakes + wrong
 
     def one_pass(state: State) -> State:
         weights, corrections, passes, _ = state
-        weights, mistakes = jax.lax.fori_loop(0, len(signed), visit, (weights, jnp.int32(0)))
+        zero = jnp.int32(0)
+        weights, mistakes = jax.lax.fori_loop(zero, jnp.int32(len(signed)), visit, (weights, zero))
         corrections = jnp.minimum(corrections, _LARGEST_COUNT - mistakes) + mistakes
         return weights, corrections, passes + 1, mistakes == 0
 
@@ -65,13 +92,13 @@ def _passes(signed: jax.Array, max_passes: jax.Array) -> State:
 
 def _passes_as_one_kernel(signed: jax.Array, max_passes: jax.Array) -> State:
     """On the CPU, XLA otherwise dispatches every operation of every row, unless rows are short."""
-    weights, *counts = _passes(signed, max_passes)
+    weights, *counts = _passes(signed, max_passes, by_lanes=signed.shape[1] >= _LANES)
     return set_xla_metadata(weights, xla_cpu_small_call="true", inlineable="false"), *counts
 
 
 @functools.partial(jax.jit, static_argnames="traced")
 def _train(signed: jax.Array, max_passes: jax.Array, traced: bool) -> PerceptronRun:
-    on_cpu = _passes if traced or signed.shape[1] > _WIDEST_KERNEL else _passes_as_one_kernel
+    on_cpu = _passes if traced else _passes_as_one_kernel  # which cannot be batched
     weights, *counts = jax.lax.platform_dependent(signed, max_passes, cpu=on_cpu, default=_passes)
     return PerceptronRun([{"w": weights[:-1, None], "b": weights[-1:]}], *counts)
 

@@ -40,11 +40,15 @@ def test_matches_exact_arithmetic(x, y, max_passes):
     assert outcome(sfx.train_perceptron((x, y), max_passes)) == in_integers(x, y, max_passes)
 
 
-@pytest.mark.parametrize("width", [40, 1023, 5000, 9000])
-def test_short_and_long_rows(width):
+@pytest.mark.parametrize("width", [40, 127, 200, 1023, 5000, 9000])
+@pytest.mark.parametrize("x64", [False, True])
+def test_short_and_long_rows(width, x64):
     rng = np.random.default_rng(width)
     x, y = rng.integers(0, 4, (150, width), dtype=np.uint8), rng.integers(0, 2, 150)
-    assert outcome(sfx.train_perceptron((x, y), 4)) == in_integers(x, y, 4)
+    data = x.astype(float) if x64 else x, y
+    with jax.enable_x64(x64):
+        eager, traced = sfx.train_perceptron(data, 4), jax.jit(sfx.train_perceptron)(data, 4)
+    assert outcome(eager) == outcome(traced) == in_integers(x, y, 4)
 
 
 @pytest.mark.parametrize(
