@@ -40,8 +40,9 @@ def as_dataset(grid: "Grid") -> Any:
         ("scaler",): _measured(grid, "stable_rates"),
         (): _measured(grid, *(f"{split}_baseline" for split in _SPLITS)),
     }
-    labels = (list(grid.scalers), grid.learning_rates, grid.seeds, grid.checkpoints)
-    return require("xarray", "export").Dataset(
+    xarray, index = require("xarray", "export"), require("pandas", "export").Index
+    labels = (list(grid.scalers), *map(index, (grid.learning_rates, grid.seeds, grid.checkpoints)))
+    return xarray.Dataset(
         {
             name: (axes, _read_only(values))
             for axes, group in groups.items()
