@@ -10,7 +10,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from scalefx.base.arrays import Array, aligned_zeros, is_traced, namespace
 from scalefx.base.blocks import map_threads, row_blocks
-from scalefx.base.checks import listing, name_columns
+from scalefx.base.checks import check_row_order, listing, name_columns
 from scalefx.base.tables import Matrix, read_matrix
 from scalefx.models import Layers
 from scalefx.training.inputs import whole_number
@@ -152,6 +152,7 @@ def train_perceptron(data: tuple[Any, Any], max_passes: int | jax.Array = 1000) 
     """
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise ValueError("data must be a pair, as in train_perceptron((x, y)).")
+    check_row_order("y", data[1], data[0])
     try:
         y = read_matrix(data[1]).dense()
     except ValueError as error:

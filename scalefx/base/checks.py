@@ -29,6 +29,22 @@ def check_choice(argument: str, value: Any, choices: Sequence[Any]) -> None:
         raise ValueError(f"{argument} must be one of {listing(choices)}, got {value!r}.")
 
 
+def check_row_order(argument: str, values: Any, table: Any) -> None:
+    """Refuses pandas objects whose row labels contradict pairing them by position."""
+    if not (hasattr(values, "iloc") and hasattr(table, "iloc")):
+        return
+    if len(values) != len(table) or values.index.equals(table.index):
+        return
+    labels = values.index.to_flat_index().append(table.index.to_flat_index())
+    ours, theirs = labels.factorize()[0].reshape(2, -1)
+    if (ours != theirs).any() and (np.sort(ours) == np.sort(theirs)).all():
+        raise ValueError(
+            f"The indexes of {argument} and the table hold the same labels in a different order, "
+            f"so it is unclear which rows belong together. Pass {argument}.loc[table.index] to "
+            f"pair them by label, or {argument}.to_numpy() to pair them by position."
+        )
+
+
 def check_weights(weights: Any, shapes: Sequence[tuple[int, ...]]) -> Array:
     """Weights of one of the given shapes, as float64 on the host unless they are traced."""
     traced = is_traced(weights)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from scalefx import scalers
-from scalefx.base.checks import Name
+from scalefx.base.checks import Name, check_row_order
 from scalefx.base.presenting import Presentable, Table
 from scalefx.base.tables import Matrix, read_columns, read_matrix
 from scalefx.diagnostics.advice import Advice, advise, column_flags
@@ -160,6 +160,7 @@ def diagnose(
         raise ValueError("A model's loss needs targets: pass y.")
     if any(isinstance(value, jax.core.Tracer) for value in (x, y)):
         raise ValueError("diagnose works on the host; call it outside jit and vmap.")
+    check_row_order("y", y, x)
     given = read_matrix(x)
     matrix = _read_rows(given)
     total = len(matrix.values)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scalefx.base.checks import Name, listing
+from scalefx.base.checks import Name, check_row_order, listing
 from scalefx.base.columns import Column, Level
 from scalefx.base.pytree import record
 from scalefx.base.tables import (
@@ -111,22 +111,8 @@ def read_beside(argument: str, values: Any, table: Any, rows: int) -> Column:
             f"{argument} must be a column's name, or one value for each of {rows:,} rows; got "
             f"{shape[0]:,} rows of {shape[1]}."
         )
-    if _are_reordered(table, values):
-        raise ValueError(
-            f"The indexes of {argument} and the table hold the same labels in a different order, "
-            f"so it is unclear which rows belong together. Pass {argument}.loc[table.index] to "
-            f"pair them by label, or {argument}.to_numpy() to pair them by position."
-        )
+    check_row_order(argument, values, table)
     return dataclasses.replace(*columns.values(), name=argument)
-
-
-def _are_reordered(first: Any, second: Any) -> bool:
-    """Whether two pandas objects of one length have the same row labels in different orders."""
-    if not (hasattr(first, "iloc") and hasattr(second, "iloc")) or first.index.equals(second.index):
-        return False
-    labels = first.index.to_flat_index().append(second.index.to_flat_index())
-    ours, theirs = labels.factorize()[0].reshape(2, -1)
-    return bool((ours != theirs).any() and (np.sort(ours) == np.sort(theirs)).all())
 
 
 def read_dataset(x: Any, y: Any, roles: Roles) -> Dataset:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from scalefx.base.checks import Name, name_columns
+from scalefx.base.checks import Name, check_row_order, name_columns
 from scalefx.base.tables import column_names, is_table, read_columns, read_matrix
 
 MAX_STEPS = 2**31 - 2**16
@@ -43,6 +43,7 @@ def unpack(argument: str, data: Any, like: Any = None) -> tuple[Any, np.ndarray]
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise ValueError(f"{argument} must be a pair (x, y), got a {type(data).__name__}.")
     x, y = data
+    check_row_order("y", y, x)
     if is_table(x):
         rows = len(next(iter(read_columns(x).values()), ())) if isinstance(x, dict) else len(x)
     else:
