@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from scalefx.sweeps.layout import flip_first_layer, with_bias_folded
 from scalefx.sweeps.request import optimizer_at
 from scalefx.sweeps.scoring import add_scores
 from scalefx.sweeps.shelves import Rows
 from scalefx.sweeps.tiles import Tile
 from scalefx.training.keyed import Keyed
-from scalefx.training.loop import Batch, Learner, State, take_rows
+from scalefx.training.layout import flip_first_layer, with_bias_folded
+from scalefx.training.loop import Batch, Learner, State, steps_a_call, take_rows
 from scalefx.training.targets import Task
 
 MOST_STOPS = 32  # in one call
+_CPU_ROWS_A_CALL = 2**17
 
 
 class Placed(NamedTuple):
@@ -76,8 +77,7 @@ class Spec:
     @property
     def most_steps(self) -> int:
         """The steps in one call, for which the batch order is sent ahead."""
-        rows = 2**17 if self.stride == 1 else 2**24
-        return max(self.stride, min(4096, rows // (self.tile.groups * self.batch_size)))
+        return steps_a_call(self.stride, self.tile.groups * self.batch_size, _CPU_ROWS_A_CALL)
 
 
 @functools.partial(jax.tree_util.register_dataclass, data_fields=["data"], meta_fields=["impl"])

@@ -114,6 +114,8 @@ def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any
     if function is start_lane:  # it runs once a tile, so it is not worth optimising
         return {"xla_backend_optimization_level": 1 if spec.placed.value.params is None else 0}
     options = compiler_options(spec.devices[0], spec.is_light)
+    if spec.has_lanes:  # the short loops of a single run lose by it
+        options["xla_cpu_prefer_vector_width"] = 512
     model = spec.learner.value[0]
     if isinstance(model, Dense) and not model.hidden and model.outputs == 1 and spec.has_lanes:
         # The step is then two plain products, which Eigen does faster than XLA's default library.

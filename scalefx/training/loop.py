@@ -17,6 +17,8 @@ from scalefx.training.transposing import RowsLast
 Batch = tuple[jax.Array, jax.Array]
 
 LIGHT_STEP_SECONDS = 3e-4
+MOST_STEPS_A_CALL = 2**12
+_ACCELERATOR_ROWS_A_CALL = 2**24
 _CALL_SECONDS = 0.25  # Ctrl-C is heard between compiled calls, so each is kept short
 _NOISE_STREAM = 2**32 - 1  # far from the streams that a model's init splits off
 
@@ -65,7 +67,7 @@ class Learner:
     model: ModelLike
     loss: Loss
     optimizer: optax.GradientTransformation
-    shares_batches: bool = False  # with other runs, under vmap
+    stacks: bool = False  # every layer with its rows last; see `RowsLast`
 
     def start(self, seed: jax.Array, x: jax.Array, params: Params) -> State:
         """The state before the first update."""
@@ -79,7 +81,7 @@ class Learner:
             outputs, kept = forward(self.model, state._replace(params=params), batch[0], step)
             return row_losses(self.loss, outputs, batch[1]).mean(), kept
 
-        rows_last = RowsLast(batch[0].shape, self.shares_batches)
+        rows_last = RowsLast(batch[0].shape, self.stacks)
         (value, kept), grads = rows_last(jax.value_and_grad(objective, has_aux=True), state.params)
         # Line searches read the extra arguments. XLA drops the loss value if nothing does.
         updates, moments = optax.with_extra_args_support(self.optimizer).update(
@@ -142,12 +144,16 @@ def stride_on(device: jax.Device) -> int:
     return 1 if device.platform == "cpu" else 10
 
 
+def steps_a_call(stride: int, rows_a_step: int, cpu_rows: int) -> int:
+    """The most steps in one compiled call, for which the batch order is sent ahead."""
+    rows = cpu_rows if stride == 1 else _ACCELERATOR_ROWS_A_CALL
+    return max(stride, min(MOST_STEPS_A_CALL, rows // rows_a_step))
+
+
 def compiler_options(device: jax.Device, is_light: bool) -> dict[str, Any]:
     """XLA's options for the loop. A light step loses more to XLA's own threads than it gains."""
-    if device.platform != "cpu":
-        return {}
-    threads = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if is_light else {}
-    return {"xla_cpu_prefer_vector_width": 512, **threads}
+    is_serial = is_light and device.platform == "cpu"
+    return {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if is_serial else {}
 
 
 def paced(steps: int, seconds: float) -> int:

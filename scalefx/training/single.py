@@ -9,19 +9,23 @@ import jax
 import numpy as np
 import optax
 
+from scalefx.base.arrays import aligned_zeros
 from scalefx.losses import Loss
 from scalefx.models import ModelLike, Params
 from scalefx.training import inputs
 from scalefx.training.batches import Batches
 from scalefx.training.keyed import Keyed
+from scalefx.training.layout import has_tall_layers, with_bias_folded
 from scalefx.training.loop import (
     LIGHT_STEP_SECONDS,
+    MOST_STEPS_A_CALL,
     Batch,
     Learner,
     State,
     compiler_options,
     first_pace,
     paced,
+    steps_a_call,
     stride_on,
     take_rows,
     tracing,
@@ -29,8 +33,7 @@ from scalefx.training.loop import (
 from scalefx.training.survey import survey
 from scalefx.training.targets import as_targets, task_of
 
-_MOST_STEPS_A_CALL = 2**12
-_MOST_ROWS_A_CALL = 2**18
+_CPU_ROWS_A_CALL = 2**15
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -86,7 +89,6 @@ def train(
     x = inputs.as_features("x in data", x)
     batch_size = inputs.checked_batch_size(batch_size, len(x))
     batches = Batches(len(x), seed if shuffle else None) if batch_size else None
-    most = min(_MOST_STEPS_A_CALL, max(1, _MOST_ROWS_A_CALL // (batch_size or 1)))
     losses = np.empty(steps, x.dtype)
     with tracing(model, loss, optimizer):
         sizes = survey(model, x, batch_size, params)
@@ -94,22 +96,30 @@ def train(
         learner = Keyed((model, loss, optimizer))
         state = _start(learner, np.uint32(seed), x[:batch_size], params)
         rows = jax.device_put((x, y))
-        advance = _compiled_for(rows[0].device, sizes.step_seconds < LIGHT_STEP_SECONDS)
-        begin, pace = 0, first_pace(sizes.step_seconds)
+        device = rows[0].device
+        advance = _compiled_for(device, sizes.step_seconds < LIGHT_STEP_SECONDS)
+        most = steps_a_call(stride_on(device), batch_size or 1, _CPU_ROWS_A_CALL)
+
+        def order_from(step: int) -> np.ndarray | None:
+            if not batches:
+                return None
+            order = aligned_zeros((most, sizes.rows), np.dtype(np.int32))
+            batches.fill(order, step, min(steps, step + most))
+            return order
+
+        begin, pace, order = 0, first_pace(sizes.step_seconds), order_from(0)
         while begin < steps:
-            end = min(steps, begin + min(pace, most))
-            order = None
-            if batches:
-                order = np.zeros((most, sizes.rows), np.int32)
-                batches.fill(order, begin, end)
-            started = time.perf_counter()
+            end, started = min(steps, begin + min(pace, most)), time.perf_counter()
             state, latest = advance(learner, state, rows, order, np.array([begin, end], np.int32))
+            order = order_from(end)  # while those steps run
             losses[begin:end] = np.asarray(latest)[: end - begin]
             begin, pace = end, paced(end - begin, time.perf_counter() - started)
     return Run(state.params, losses, state.model)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(
+    jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 1}
+)
 def _start(learner: Keyed[Any], seed: jax.Array, x: jax.Array, params: Params) -> State:
     return Learner(*learner.value).start(seed, x, params)
 
@@ -134,5 +144,8 @@ def _advance(
     def batch_at(step: jax.Array) -> Batch:
         return rows if order is None else take_rows(x, y, order[step - begin])
 
-    losses = jax.numpy.zeros(_MOST_STEPS_A_CALL, x.dtype)
-    return Learner(*learner.value).advance(state, batch_at, begin, end, losses, stride)
+    losses = jax.numpy.zeros(MOST_STEPS_A_CALL, x.dtype)
+    model, loss, optimizer = learner.value
+    is_tall = has_tall_layers(state.params, len(x) if order is None else order.shape[1], x[0].size)
+    arranged = Learner(with_bias_folded(model) if is_tall else model, loss, optimizer, is_tall)
+    return arranged.advance(state, batch_at, begin, end, losses, stride)

@@ -37,10 +37,13 @@ class _Held(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class RowsLast:
-    """Rewrites functions of a batch of some `shape`. `is_shared` if vmapped runs share it."""
+    """Rewrites functions of a batch of some `shape`.
+
+    Wide layers turn too if `stacks`, which pays where vmapped runs share the batch or it is tall.
+    """
 
     shape: tuple[int, ...]
-    is_shared: bool
+    stacks: bool
 
     def __call__(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """The function's result, which can be vmapped but not differentiated."""
@@ -88,7 +91,7 @@ class RowsLast:
         rows, features = self.shape[0], math.prod(self.shape[1:])
         meets_batch = features in (width, equation.invars[0].aval.shape[summed[0]])
         # With the rows last, the layers of runs that share them stack into one matrix.
-        stacks = self.is_shared and (rows > SHORT or (meets_batch and features > SHORT))
+        stacks = self.stacks and (rows > SHORT or (meets_batch and features > SHORT))
         pays = stacks or width < min(rows, SHORT)
         swap = pays and summed[0] == 1 and height == rows
         sides = [

@@ -10,7 +10,8 @@ import optax
 import pytest
 
 import scalefx as sfx
-from scalefx.sweeps import jobs, layout, planning, program, resume, runner
+from scalefx.sweeps import jobs, planning, program, resume, runner
+from scalefx.training import layout
 from tests.sweeps.worker import X, Y, command, sweep
 
 

@@ -75,7 +75,7 @@ def test_turning_changes_no_value_or_gradient(model, rows, widths):
 
 
 @pytest.mark.parametrize(
-    "rows, features, is_shared, shapes",
+    "rows, features, stacks, shapes",
     [
         (100, 5, True, [(64, 100), (3, 100)]),
         (100, 5, False, [(100, 64), (3, 100)]),
@@ -84,9 +84,9 @@ def test_turning_changes_no_value_or_gradient(model, rows, widths):
         (8, 50, False, [(8, 64), (3, 8)]),
     ],
 )
-def test_rows_go_last_where_that_pays(rows, features, is_shared, shapes):
+def test_rows_go_last_where_that_pays(rows, features, stacks, shapes):
     w, x = [np.ones((features, 64)), np.ones((64, 3))], np.ones((rows, features))
-    program = jax.make_jaxpr(lambda w, x: RowsLast(x.shape, is_shared)(layers, w, x))(w, x)
+    program = jax.make_jaxpr(lambda w, x: RowsLast(x.shape, stacks)(layers, w, x))(w, x)
     products = [e for e in program.eqns if e.primitive.name == "dot_general"]
     assert [product.outvars[0].aval.shape for product in products] == shapes
 

@@ -1,4 +1,4 @@
-"""Arrangements in memory that make vmapped runs fast. They change nothing but rounding."""
+"""Arrangements in memory that make runs fast. They change nothing but rounding."""
 
 import functools
 from typing import Any
@@ -6,10 +6,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from scalefx.models import Dense, Layers, Model, ModelLike
+from scalefx.models import Dense, Layers, Model, ModelLike, Params
 from scalefx.training.transposing import SHORT
 
 _NARROW = 128  # inputs
+
+
+def has_tall_layers(params: Params, rows: int, features: int) -> bool:
+    """Whether a run on its own gains by the arrangements of runs that share their batches."""
+    outputs = (leaf.shape[-1] for leaf in jax.tree.leaves(params) if jnp.ndim(leaf))
+    return rows > max(SHORT, features) and max(outputs, default=0) < 2 * SHORT
 
 
 def with_bias_folded(model: ModelLike) -> ModelLike:
