@@ -77,11 +77,12 @@ class Scaled(Centered):
         head, tail = self.offset.words(dtype)
         scale = opaque(self.scale.astype(dtype))
         if halve:
-            # Ending in a division makes XLA work this out once, not again for every row.
             beyond = xp.isinf(scale)
-            half_scale = xp.where(beyond, self.half_scale.astype(dtype), scale)
-            half_scale /= 2 - beyond.astype(dtype)
-            return functools.partial(formula, head=head / 2, tail=tail / 2, scale=half_scale, by=2)
+            scale = xp.where(beyond, self.half_scale.astype(dtype), scale)
+            # Ending in a true division makes XLA work each out once, not again for every row.
+            two = xp.where(head == head, 2, 1).astype(dtype)
+            head, tail, scale = head / two, tail / two, scale / (2 - beyond.astype(dtype))
+            return functools.partial(formula, head=head, tail=tail, scale=scale, by=2)
         # The host skips the steps that would change nothing.
         negligible = (abs(tail) <= abs(scale) * (np.finfo(dtype).eps / 8)).all()
         needs_tail = is_wide_integer(x) or not negligible
