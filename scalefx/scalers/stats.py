@@ -94,9 +94,15 @@ class Stats(Tree):
 
         def checked(block: np.ndarray, *out: np.ndarray) -> np.ndarray:
             self.check(block)
-            self.check_finite(block)
+            # Infinity shows in the sum of the result, which is in cache and so quick to read.
+            shows = self.columnwise and bool(out) and not np.may_share_memory(block, out[0])
+            if not shows:
+                self.check_finite(block)
             with np.errstate(invalid="ignore"):
-                return kernel(block, *out)
+                result = kernel(block, *out)
+            if shows and not np.isfinite(np.einsum(result, range(result.ndim), [])):
+                self.check_finite(block)
+            return result
 
         return checked
 

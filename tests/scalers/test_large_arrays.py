@@ -95,3 +95,15 @@ def test_a_scaler_that_learns_nothing_still_checks_every_value(scaler, order):
         fit(77, -np.inf)
     with pytest.raises(ValueError, match=r"no observed values in column 2"):
         fit(..., np.nan)
+
+
+@pytest.mark.parametrize("source", [np.asarray, pl.DataFrame])
+def test_only_infinite_input_is_refused(source):
+    x = sample(100_000, 4)
+    stats = sfx.fixed(scale=0.5).fit(source(x))
+    x[3, 0], x[4, 1], x[5:9, 2] = np.nan, 1e308, 8e307
+    with np.errstate(over="ignore"):
+        assert_allclose(sfx.apply(stats, source(x)), 2 * x)
+        x[6, 3], x[7, 3] = np.inf, -np.inf
+        with pytest.raises(ValueError, match=r"inf.*column \D*3"):
+            sfx.apply(stats, source(x))
