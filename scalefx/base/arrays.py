@@ -51,8 +51,8 @@ def constant(x: Array) -> Array:
 
 def divide(a: Array, b: Array) -> Array:
     """`a / b`, and zero where `b` is zero, with finite gradients."""
-    xp = namespace(a, b)
-    return xp.where(b == 0, 0, a / xp.where(b == 0, 1, b))
+    zero = b == 0
+    return namespace(a, b).where(zero, 0, a / (b + zero))
 
 
 def power_of_two(x: Array) -> Array:

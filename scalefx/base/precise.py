@@ -36,7 +36,7 @@ class Precise(Tree):
         dtype = dtype or self.value.dtype
         wide = dtype == FLOAT64 and self.value.dtype == FLOAT64
         tail = self.remainder64 if wide else self.remainder32
-        return opaque(self.value.astype(dtype)), opaque(tail.astype(dtype))
+        return opaque(self.value.astype(dtype, copy=False)), opaque(tail.astype(dtype, copy=False))
 
     def plus(self, head: Array, tail: Array = 0) -> Self:
         """The number plus a head and a tail."""

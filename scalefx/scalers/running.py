@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
@@ -49,9 +50,10 @@ def _is_on_host(stats: "Stats") -> bool:
 def on_device(stats: "Stats", x: Array, inverse: bool) -> Array:
     """The result for a JAX array, or for traced stats."""
     if not isinstance(x, _NOT_ON_A_DEVICE):
-        if x.nbytes > _LARGEST_REUSED and _suits_a_view(stats, x):
+        itemsize = x.dtype.itemsize  # `x.nbytes` would take a tenth of a small call
+        if math.prod(x.shape) * itemsize > _LARGEST_REUSED and _suits_a_view(stats, x):
             return _through_view(stats, x, inverse)
-        if x.dtype.itemsize < 8 and (copy := _device_copy(stats)) is not None:
+        if itemsize < 8 and (copy := _device_copy(stats)) is not None:
             return _compiled(copy, x, inverse)
     with np.errstate(over="ignore"):  # `half_scale` stands in for a scale beyond float32
         return _compiled(stats, x, inverse)
