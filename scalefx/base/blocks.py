@@ -37,6 +37,11 @@ def row_blocks(x: np.ndarray, itemsize: int, shortest: int = 1) -> list[slice]:
     return spans(len(x), _floor_power_of_two(max(rows, shortest)))
 
 
+def sample_rows(x: np.ndarray) -> np.ndarray:
+    """A view of 16 or more evenly spaced rows, or of all if there are fewer."""
+    return x[:: max(len(x) // 16, 1)]
+
+
 def is_column_major(x: np.ndarray) -> bool:
     """Whether each column of a matrix lies together in memory, as in most tables."""
     return x.ndim == 2 and x.shape[1] > 1 and abs(x.strides[0]) < abs(x.strides[1])

@@ -18,6 +18,7 @@ from scalefx.base.text import is_mostly_numbers, parse_number
 
 Kind = Literal["number", "boolean", "text", "time"]
 Level = str | int | float | bool
+Clocks = tuple[tuple[Name, str], ...]  # the sort of each time column
 
 _FEW_LEVELS = 64  # comparing with each of so few is faster than searching
 
@@ -162,6 +163,11 @@ class Column:
             f"Column {self.name!r} holds text ({faults}), not numbers. Encode it, as in "
             f"per_column({{{self.name!r}: one_hot()}}, default=standard()), or leave it out."
         )
+
+
+def clocks_of(columns: Sequence[Column]) -> Clocks:
+    """The name and sort of each column that holds times."""
+    return tuple((column.name, column.clock) for column in columns if column.clock)
 
 
 def _seconds(times: np.ndarray) -> Numbers:

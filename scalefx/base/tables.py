@@ -15,7 +15,7 @@ import numpy as np
 from scalefx.base.arrays import FLOAT32, FLOAT64, Array, float_type, is_wide_integer, resolution_of
 from scalefx.base.blocks import is_column_major, transposed
 from scalefx.base.checks import Name, listing
-from scalefx.base.columns import Column, from_objects
+from scalefx.base.columns import Clocks, Column, clocks_of, from_objects
 from scalefx.base.frames import frame_as_array, frame_columns, frame_labels, is_frame
 from scalefx.base.precise import rebase
 
@@ -28,7 +28,7 @@ class Matrix:
     names: tuple[Name, ...] | None = None
     origin: np.ndarray | None = None  # keeps the last digits of large integers and times
     resolution: np.ndarray | None = None  # of each column, where they differ in type
-    clocks: tuple[tuple[Name, str], ...] = ()  # the sort of each time column
+    clocks: Clocks = ()
     fresh: bool = False  # reading made this copy, so whoever read it may overwrite it
 
     def dense(self) -> Array:
@@ -41,6 +41,12 @@ class Matrix:
         origin, resolution = (x if x is None else x[index] for x in (self.origin, self.resolution))
         clocks = tuple(clock for clock in self.clocks if clock[0] in (names or ()))
         return Matrix(self.values.take(index, axis=-1), names, origin, resolution, clocks)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `values` is a host array that says all there is to know of the numbers."""
+        on_host = isinstance(self.values, np.ndarray)
+        return on_host and self.origin is None and self.resolution is None
 
     @property
     def needs_origin(self) -> bool:
@@ -168,7 +174,7 @@ def _stack(columns: Sequence[Column]) -> Matrix:
         names,
         np.array(origin) if any(origin) else None,
         None if (exact == resolution_of(dtype)).all() else exact,
-        tuple((column.name, column.clock) for column in columns if column.clock),
+        clocks_of(columns),
         fresh=True,
     )
 

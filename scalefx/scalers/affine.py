@@ -1,20 +1,18 @@
 """The affine scalers that need only moments or extremes."""
 
-import dataclasses
 import math
 from types import NoneType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from scalefx.base.arrays import FLOAT32, FLOAT64, Array, namespace
-from scalefx.base.blocks import LONG_BLOCK_BYTES
+from scalefx.base.arrays import Array, namespace
 from scalefx.base.precise import Precise, split_integers
 from scalefx.base.pytree import record
 from scalefx.base.tables import read_matrix
 from scalefx.scalers.centered import Affine, Clipped
 from scalefx.scalers.contract import Scaler
-from scalefx.scalers.extremes import is_faultless
+from scalefx.scalers.extremes import sample_if_faultless
 from scalefx.scalers.moments import Moments, find_moments
 from scalefx.scalers.rows import Axis, Rows, as_axis
 from scalefx.scalers.stats import Stats
@@ -32,14 +30,9 @@ class Preset(Summarizable):
     """A scaler that takes nothing from the values, and reads them only to check them."""
 
     def fit_whole(self, x: Any, weights: Any) -> Any:
-        matrix = read_matrix(x)
-        x, plain = matrix.values, matrix.origin is None and matrix.resolution is None
-        large = isinstance(x, np.ndarray) and x.ndim == 2 and x.nbytes > LONG_BLOCK_BYTES
-        if plain and large and x.dtype in (FLOAT32, FLOAT64) and weights is None and self.axis == 0:
-            sample = x[:: max(len(x) // 16, 1)]
-            if is_faultless(x, sample):
-                matrix = dataclasses.replace(matrix, values=sample)
-        return super().fit_whole(matrix, weights)
+        # Only here: a summary must hold the true extremes, since other scalers can finalize it.
+        by_row = weights is None and self.axis == 0
+        return super().fit_whole(sample_if_faultless(read_matrix(x)) if by_row else x, weights)
 
 
 def scale_fields(half_spread: Array, constant: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from scalefx.base.arrays import is_traced
 from scalefx.base.blocks import map_threads
 from scalefx.base.checks import check_choice, check_weights
-from scalefx.base.columns import Level
+from scalefx.base.columns import Level, clocks_of
 from scalefx.base.pytree import record
 from scalefx.base.tables import Matrix, as_array, is_table, read_columns
 from scalefx.scalers import sources
@@ -91,7 +91,7 @@ class OneHot(Scaler):
         layout = Layout(
             () if flat else (len(columns),),
             tuple(column.name for column in columns) if named else None,
-            tuple((column.name, column.clock) for column in columns if column.clock),
+            clocks_of(columns),
         )
         if weights is not None:
             kept = check_weights(sources.gather(weights), [(len(columns[0]),)])

@@ -10,11 +10,11 @@ import numpy as np
 from scalefx.base.arrays import Array, float_type, is_traced, namespace
 from scalefx.base.blocks import map_threads, row_blocks
 from scalefx.base.checks import Name, listing
-from scalefx.base.columns import Column, Level
+from scalefx.base.columns import Column, Level, clocks_of
 from scalefx.base.pytree import record, static
 from scalefx.base.tables import Matrix, as_array, is_table, read_columns, read_matrix
 from scalefx.base.text import parse_number
-from scalefx.scalers.layout import Layout, clock_error
+from scalefx.scalers.layout import Layout
 from scalefx.scalers.stats import Stats
 
 
@@ -92,10 +92,9 @@ class Encoded(Stats):
         if is_table(x) or isinstance(x, Matrix):
             columns = list(read_columns(x, self.layout.names).values())
             Layout((self.layout.width,)).check_shape((len(columns),))
-            clocks = {column.name: column.clock for column in columns}
-            for name, clock in self.layout.clocks:
-                if clocks.get(name) not in (clock, None):
-                    raise clock_error(name, clock, clocks[name])
+            names, clocks = [column.name for column in columns], clocks_of(columns)
+            timed = dict(clocks).keys() & dict(self.layout.clocks)  # text can match times too
+            self.layout.check_clocks(names, clocks, lambda index: names[index] in timed)
             return columns, (len(columns[0]),)
         array = as_array(x)
         self.layout.check_shape(array.shape)

@@ -13,10 +13,12 @@ from scalefx.base.blocks import (
     is_column_major,
     map_threads,
     reduce_columns,
+    sample_rows,
     spans,
 )
 from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record
+from scalefx.base.tables import Matrix
 from scalefx.scalers.layout import Layout
 from scalefx.scalers.reductions import Figures, can_be_cut, reduce_rows
 
@@ -179,21 +181,26 @@ def inferred_extremes(rows: "Rows", mean: Precise, deviation: Array) -> Extremes
     return Extremes(low, high, yes, yes, no, resolution, no, zeros.astype(rows.dtype), deviation)
 
 
-def is_faultless(x: np.ndarray, sample: np.ndarray) -> bool:
-    """Whether a floating-point matrix surely has nothing to refuse, and fits 32 bits.
+def sample_if_faultless(matrix: Matrix) -> Matrix:
+    """A few rows of a large matrix that surely has nothing to refuse and fits 32 bits, or else all.
 
-    Given a sample of the rows, this takes half as long as finding the extremes.
+    Proving that takes half as long as finding the extremes.
     """
+    x = matrix.values
+    large = matrix.is_plain and x.ndim == 2 and x.nbytes > LONG_BLOCK_BYTES
+    if not (large and x.dtype in (FLOAT32, FLOAT64)):
+        return matrix
+    sample = sample_rows(x)
     low, high = sample.min(0).astype(FLOAT64), sample.max(0)
     with np.errstate(all="ignore"):
         # A value farther out would add more to the deviation than to the blur.
         least_deviation = (high - low) / (2 * len(x)) ** 0.5
         if not (_most_blur(x, np.maximum(-low, high)) < TOLERATED_BLUR / 2 * least_deviation).all():
-            return False
+            return matrix
         x = x.T if is_column_major(x) else x
         blocks = [x[rows] for rows in spans(len(x), LONG_BLOCK_BYTES // x[0].nbytes)]
         squares = map_threads(lambda block: float(np.einsum("ij,ij", block, block)), blocks, x.size)
-    return sum(squares) < 2.0**250
+    return dataclasses.replace(matrix, values=sample) if sum(squares) < 2.0**250 else matrix
 
 
 def _most_blur(x: np.ndarray, magnitude: np.ndarray) -> np.ndarray:

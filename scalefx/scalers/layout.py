@@ -1,14 +1,14 @@
 """What fitted stats remember about their input, and the checks of new input against it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from scalefx.base.arrays import Array
 from scalefx.base.checks import Name, listing, name_columns
+from scalefx.base.columns import Clocks
 from scalefx.base.pytree import record
-from scalefx.base.tables import Matrix
 
 
 @record("Layout")
@@ -17,7 +17,7 @@ class Layout:
 
     shape: tuple[int | None, ...] = ()  # trailing axes; None for one that the fit reduced
     names: tuple[Name, ...] | None = None
-    clocks: tuple[tuple[Name, str], ...] = ()
+    clocks: Clocks = ()
     blurred: tuple[int, ...] = ()  # columns that float32 cannot hold
     wrapped: tuple[int, ...] = ()  # columns that int32 cannot hold
 
@@ -62,15 +62,20 @@ class Layout:
         wanted = ", ".join("any" if size is None else str(size) for size in self.shape)
         raise ValueError(f"These stats expected trailing axes ({wanted}), got shape {shape}.")
 
-    def check_clocks(self, matrix: Matrix) -> None:
-        """Refuses a table whose times are of another sort than the fitted ones."""
-        if self.names is None or matrix.names is None or self.clocks == matrix.clocks:
+    def check_clocks(
+        self, names: Iterable[Name], clocks: Clocks, matters: Callable[[int], bool]
+    ) -> None:
+        """Refuses times of another sort than the fitted ones, at each position that `matters`."""
+        if clocks == self.clocks:
             return
-        fitted, given = dict(self.clocks), dict(matrix.clocks)
-        for index, name in enumerate(matrix.names):
-            differs = fitted.get(name) != given.get(name)
-            if differs and not np.isnan(matrix.values[..., index]).all():
-                raise clock_error(name, fitted.get(name), given.get(name))
+        fitted, given = dict(self.clocks), dict(clocks)
+        for index, name in enumerate(names):
+            before, now = fitted.get(name, "numbers"), given.get(name, "numbers")
+            if before != now and matters(index):
+                raise ValueError(
+                    f"Column {name!r} held {before} before and now holds {now}. "
+                    "Convert it to match."
+                )
 
     def check_narrowing(self, x: Array, wraps_matter: bool = True) -> None:
         """Refuses a 32-bit JAX array where the fit showed that 32 bits cannot hold the data."""
@@ -95,11 +100,3 @@ def check_same_columns(ours: Iterable[Name], theirs: Iterable[Name]) -> None:
     """Refuses two batches unless they have the same columns, in any order."""
     if odd := sorted(set(ours) ^ set(theirs), key=str):
         raise ValueError(f"Batches must have the same columns; one lacks {listing(odd)}.")
-
-
-def clock_error(name: Name, before: str | None, now: str | None) -> ValueError:
-    """The error for a column whose sort of time has changed. `None` stands for numbers."""
-    return ValueError(
-        f"Column {name!r} held {before or 'numbers'} before and now holds {now or 'numbers'}. "
-        "Convert it to match."
-    )

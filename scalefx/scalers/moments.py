@@ -8,7 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import FLOAT64, Array, constant, divide, namespace, power_of_two, shortcut
-from scalefx.base.blocks import BLOCK_BYTES, LONG_BLOCK_BYTES, Scratch, reduce_columns, threads_for
+from scalefx.base.blocks import (
+    BLOCK_BYTES,
+    LONG_BLOCK_BYTES,
+    Scratch,
+    reduce_columns,
+    sample_rows,
+    threads_for,
+)
 from scalefx.base.precise import Precise, split_integers
 from scalefx.base.pytree import Tree, record
 from scalefx.scalers.extremes import Extremes, inferred_extremes, narrows_safely
@@ -135,7 +142,7 @@ def _carefully(rows: Rows) -> tuple[Extremes, Moments]:
 
 def _in_one_pass(x: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, ...]:
     """Count, mean in two parts, and squares, from float64 deviations about a rough centre."""
-    sample = x[:: max(len(x) // 16, 1)]
+    sample = sample_rows(x)
     low, high = np.fmin.reduce(sample).astype(FLOAT64), np.fmax.reduce(sample)
     rough = low + (high - low) / 2  # exact for a constant column
     rough[~np.isfinite(rough)] = 0

@@ -76,8 +76,7 @@ def pooled(batches: Iterable[Any]) -> Iterator[Matrix]:
     size = 0
     for matrix in map(read_matrix, batches):
         x = matrix.values
-        plain = isinstance(x, np.ndarray) and matrix.origin is None and matrix.resolution is None
-        small = plain and x.ndim > 0 and x.size < POOL_SIZE // 8
+        small = matrix.is_plain and x.ndim > 0 and x.size < POOL_SIZE // 8
         if pool and not (small and size < POOL_SIZE and form(matrix) == form(pool[0])):
             yield joined(pool)
             pool, size = [], 0

@@ -134,7 +134,10 @@ class Stats(Tree):
         """`x` as numbers in the fitted columns."""
         matrix = read_matrix(x, self.layout.names)
         self.layout.check_shape(matrix.values.shape)
-        self.layout.check_clocks(matrix)
+        if self.layout.names and matrix.names:
+            self.layout.check_clocks(
+                matrix.names, matrix.clocks, lambda i: not np.isnan(matrix.values[..., i]).all()
+            )
         return matrix
 
     def apply_to(self, x: Any) -> Array:

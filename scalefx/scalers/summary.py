@@ -10,7 +10,7 @@ from scalefx.base.arrays import FLOAT64, Array, is_traced
 from scalefx.base.precise import Precise
 from scalefx.base.pytree import Tree, record, static
 from scalefx.scalers.extremes import Extremes
-from scalefx.scalers.layout import Layout, check_same_columns, clock_error
+from scalefx.scalers.layout import Layout, check_same_columns
 from scalefx.scalers.moments import Moments
 
 T = TypeVar("T")
@@ -88,9 +88,8 @@ class Summary(Tree):
         if ours == theirs:
             return self.layout
         # A batch in which a column is all missing says nothing of its type.
-        for index in np.flatnonzero(self.extremes.observed & other.extremes.observed):
-            if ours.get(name := self.layout.names[index]) != theirs.get(name):
-                raise clock_error(name, ours.get(name), theirs.get(name))
+        both = np.flatnonzero(self.extremes.observed & other.extremes.observed)
+        self.layout.check_clocks(self.layout.names, other.layout.clocks, lambda i: i in both)
         return dataclasses.replace(self.layout, clocks=tuple((theirs | ours).items()))
 
 
