@@ -1,6 +1,7 @@
 """What lets one formula serve NumPy on the host and JAX on a device."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -25,7 +26,7 @@ def namespace(*arrays: Array) -> Any:
 
 def is_traced(tree: Any) -> bool:
     """Whether any leaf is being traced by jit, vmap or grad."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+    return any(map(isinstance, jax.tree.leaves(tree), itertools.repeat(jax.core.Tracer)))
 
 
 def float_type(x: Array) -> np.dtype:

@@ -85,6 +85,8 @@ def reduced_axes(axis: Axis, shape: tuple[int, ...]) -> tuple[int, ...]:
     """The axes that a fit reduces, sorted and not negative."""
     if not (ndim := len(shape)):
         raise ValueError("fit takes rows, as an array or a table; got a single value.")
+    if axis == 0:
+        return (0,)
     axes = range(ndim) if axis is None else (axis,) if isinstance(axis, int) else axis
     inside = sorted({a % ndim for a in axes if -ndim <= a < ndim})
     if not axes or len(inside) < len(axes):
