@@ -39,6 +39,13 @@ def frame_labels(frame: Any) -> list[Any]:
     return labels if isinstance(labels, list) else labels.tolist()
 
 
+def has_sound_labels(frame: Any) -> bool:
+    """Whether the frame's own library allows only distinct strings as labels."""
+    import narwhals as nw
+
+    return nw.dependencies.is_polars_dataframe(frame)
+
+
 def _wrap(frame: Any) -> Any:
     import narwhals as nw
 

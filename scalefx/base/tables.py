@@ -16,7 +16,13 @@ from scalefx.base.arrays import FLOAT32, FLOAT64, Array, float_type, is_wide_int
 from scalefx.base.blocks import is_column_major, transposed
 from scalefx.base.checks import Name, listing
 from scalefx.base.columns import Clocks, Column, clocks_of, from_objects
-from scalefx.base.frames import frame_as_array, frame_columns, frame_labels, is_frame
+from scalefx.base.frames import (
+    frame_as_array,
+    frame_columns,
+    frame_labels,
+    has_sound_labels,
+    is_frame,
+)
 from scalefx.base.precise import rebase
 
 
@@ -91,7 +97,10 @@ def named_row(x: Any, names: Sequence[Name]) -> dict[Any, list[Any]] | None:
 
 def column_names(table: Any) -> tuple[Name, ...]:
     """A table's column names: integers stay integers, and other labels become text."""
-    labels = list(table) if isinstance(table, Mapping) else frame_labels(table)
+    is_dict = isinstance(table, Mapping)
+    labels = list(table) if is_dict else frame_labels(table)
+    if not is_dict and has_sound_labels(table):
+        return tuple(labels)
     names = tuple(labels if set(map(type, labels)) <= {str, int} else map(as_name, labels))
     if len(set(names)) < len(names):
         repeated = [name for name, count in collections.Counter(names).items() if count > 1]
