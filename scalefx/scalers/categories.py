@@ -9,7 +9,7 @@ import numpy as np
 
 from scalefx.base.arrays import is_traced
 from scalefx.base.blocks import map_threads
-from scalefx.base.checks import check_choice, check_weights
+from scalefx.base.checks import check_choice, check_row_order, check_weights
 from scalefx.base.columns import Level, clocks_of
 from scalefx.base.pytree import record
 from scalefx.base.tables import Matrix, as_array, is_table, read_columns
@@ -41,6 +41,9 @@ class Levels:
         order = [other.layout.labels.index(name) for name in self.layout.labels]
         return dataclasses.replace(
             self,
+            layout=self.layout.joined(
+                other.layout, lambda i: bool(self.levels[i] and other.levels[order[i]])
+            ),
             levels=tuple(
                 _union(a, other.levels[b]) for a, b in zip(self.levels, order, strict=True)
             ),
@@ -75,6 +78,7 @@ class OneHot(Scaler):
         return self.finalize(self.summarize(x, weights))
 
     def summarize(self, batch: Any, weights: Any = None) -> Levels:
+        check_row_order("weights", weights, batch)
         if isinstance(batch, Matrix):
             batch = dataclasses.replace(batch, values=sources.gather(batch.values))
         if is_traced((batch.values if isinstance(batch, Matrix) else batch, weights)):

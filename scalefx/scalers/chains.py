@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scalefx.base.arrays import Array
-from scalefx.base.checks import Name
+from scalefx.base.checks import Name, check_row_order
 from scalefx.base.pytree import record
 from scalefx.base.tables import Matrix
 from scalefx.scalers import sources
@@ -68,6 +68,7 @@ class Chain(Scaler):
         return Chained(tuple(fitted), layout=fitted[0].layout)
 
     def fit_whole(self, x: Any, weights: Any) -> Chained:
+        check_row_order("weights", weights, x)
         x, weights = sources.without_masked_rows(x, weights)
         fitted = [self.parts[0].fit(x, weights)]
         for part in self.parts[1:]:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from scalefx.base.arrays import Array, is_traced, namespace
-from scalefx.base.checks import Name, listing
+from scalefx.base.checks import Name, check_row_order, listing
 from scalefx.base.pytree import Tree, record, static
 from scalefx.base.tables import (
     Matrix,
@@ -159,6 +159,7 @@ class PerColumn(Scaler):
         return Grouped(tuple(s.fit(piece, weights) for s, piece in pieces), groups, layout=layout)
 
     def summarize(self, batch: Any, weights: Any = None) -> GroupSummaries:
+        check_row_order("weights", weights, batch)
         layout, groups, scalers = self._plan(batch)
         pieces = zip(scalers, _split(batch, layout, groups), strict=True)
         return GroupSummaries(tuple(s.summarize(x, weights) for s, x in pieces), groups, layout)

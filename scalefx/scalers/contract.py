@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from scalefx.base.arrays import Array, is_traced
+from scalefx.base.checks import check_row_order
 from scalefx.base.processes import from_every_process
 from scalefx.base.tables import Matrix, read_matrix
 from scalefx.scalers import sources
@@ -42,6 +43,7 @@ class Scaler:
         `weights` has one value for each row: 0 leaves the row out, and 3 counts it three times.
         With batches, it has one such array for each batch.
         """
+        check_row_order("weights", weights, x)
         if sources.is_batches(x):
             return self.finalize(self._summarize_batches(x, weights))
         return self.fit_whole(x, weights)
@@ -49,6 +51,7 @@ class Scaler:
     def summarize(self, batch: Any, weights: Any = None) -> Any:
         """What this scaler needs to know about one batch; see `merge` and `finalize`."""
         self._check_streams()
+        check_row_order("weights", weights, batch)
         matrix = read_matrix(batch)
         weights = spread_weights(sources.gather(weights), matrix.values.shape, self.axis)
         axes = reduced_axes(self.axis, matrix.values.shape)

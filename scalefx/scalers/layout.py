@@ -1,5 +1,6 @@
 """What fitted stats remember about their input, and the checks of new input against it."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable
 
@@ -76,6 +77,13 @@ class Layout:
                     f"Column {name!r} held {before} before and now holds {now}. "
                     "Convert it to match."
                 )
+
+    def joined(self, other: "Layout", has_values: Callable[[int], bool]) -> "Layout":
+        """The layout of two batches. Only where both have values must a column's clocks agree."""
+        if self.names is None or other.names is None or set(self.clocks) == set(other.clocks):
+            return self
+        self.check_clocks(self.names, other.clocks, has_values)
+        return dataclasses.replace(self, clocks=tuple(dict(other.clocks + self.clocks).items()))
 
     def check_narrowing(self, x: Array, wraps_matter: bool = True) -> None:
         """Refuses a 32-bit JAX array where the fit showed that 32 bits cannot hold the data."""

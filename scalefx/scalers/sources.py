@@ -9,7 +9,7 @@ import numpy as np
 
 from scalefx.base.arrays import is_traced
 from scalefx.base.blocks import spans
-from scalefx.base.checks import check_weights
+from scalefx.base.checks import check_row_order, check_weights
 from scalefx.base.frames import is_frame
 from scalefx.base.tables import Matrix, as_array, is_table, read_columns, read_matrix
 
@@ -58,6 +58,7 @@ def weighted_batches(batches: Iterable[Any], weights: Any) -> Iterator[tuple[Any
     for batch in batches:
         if (own := next(remaining, end)) is end or np.isscalar(own):
             raise mismatch
+        check_row_order("weights", own, batch)
         yield batch, own
     if next(remaining, end) is not end:
         raise mismatch

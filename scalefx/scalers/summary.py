@@ -64,7 +64,9 @@ class Summary(Tree):
             extremes, detail = _merge_on_device(self, other)
         else:
             extremes, detail = _merge(on_host(self), on_host(other))
-        return Summary(extremes, detail, self._joint_layout(other))
+        ours, theirs = self.extremes.observed, other.extremes.observed
+        layout = self.layout.joined(other.layout, lambda i: bool(np.ravel(ours & theirs)[i]))
+        return Summary(extremes, detail, layout)
 
     def _in_order_of(self, layout: Layout) -> "Summary":
         names, wanted = self.layout.names, layout.names
@@ -80,17 +82,6 @@ class Summary(Tree):
             is_leaf=lambda part: hasattr(part, "reorder"),
         )
         return Summary(extremes, detail, dataclasses.replace(self.layout, names=wanted))
-
-    def _joint_layout(self, other: "Summary") -> Layout:
-        if self.layout.names is None or other.layout.names is None:
-            return self.layout
-        ours, theirs = dict(self.layout.clocks), dict(other.layout.clocks)
-        if ours == theirs:
-            return self.layout
-        # A batch in which a column is all missing says nothing of its type.
-        both = np.flatnonzero(self.extremes.observed & other.extremes.observed)
-        self.layout.check_clocks(self.layout.names, other.layout.clocks, lambda i: i in both)
-        return dataclasses.replace(self.layout, clocks=tuple((theirs | ours).items()))
 
 
 def own_summary(summary: Any, kind: type[T]) -> T:

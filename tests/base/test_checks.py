@@ -13,6 +13,10 @@ PAIRING = {
     "sweep": lambda y: sfx.sweep(*LEARNER, (TABLE, y), learning_rates=[0.1], steps=3).train_loss,
     "perceptron": lambda y: sfx.train_perceptron((TABLE, y)).params[0]["w"],
     "diagnose": lambda y: sfx.diagnose(TABLE, y).margin,
+    "fit": lambda w: sfx.standard().fit(TABLE, w).center,
+    "batches": lambda w: sfx.standard().fit([TABLE], [w]).center,
+    "summarize": lambda w: sfx.one_hot().summarize(TABLE, w).levels[0],
+    "chain": lambda w: sfx.apply(sfx.chain(sfx.impute(), sfx.minmax()).fit(TABLE, w), TABLE),
 }
 
 

@@ -19,6 +19,9 @@ def sample(rows, width):
     ("scaler", "fault"),
     [
         (sfx.standard(), np.inf),
+        (sfx.minmax(clip=True), np.inf),
+        (sfx.squash(), -np.inf),
+        (sfx.log1p(), np.inf),
         (sfx.quantile(), np.inf),
         (sfx.unit_norm(), -np.inf),
         (sfx.whiten(), np.inf),

@@ -210,3 +210,10 @@ for scaler in (sfx.standard(), sfx.minmax()):
 def test_rows_sharded_over_four_devices():
     environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     subprocess.run([sys.executable, "-c", SHARDED], env=environment, check=True)
+
+
+@pytest.mark.parametrize("scaler", [sfx.standard(), sfx.one_hot()], ids=repr)
+def test_batches_must_agree_on_what_a_time_column_holds(scaler):
+    days = np.array([1, 2], "datetime64[D]")
+    with pytest.raises(ValueError, match=r"Column 'when' held .* and now holds"):
+        scaler.fit([{"when": days}, {"when": days - days[0]}])

@@ -138,7 +138,7 @@ def test_a_snapshot_opens_whichever_way_it_holds_the_first_layer(
 
     store = resume.Folder.store_snapshot
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(layout, "_FEW", 0)
+        patch.setattr(layout, "SHORT", 0)
         patch.setattr(planning, "compiled", program.compiled.__wrapped__)
         patch.setattr(jobs, "first_pace", lambda seconds: 5)
         patch.setattr(runner, "SNAPSHOT_SECONDS", 0)
