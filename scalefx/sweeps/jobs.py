@@ -11,7 +11,7 @@ import numpy as np
 from scalefx.base.arrays import aligned_zeros
 from scalefx.sweeps.lanes import MOST_STOPS, Placed, Span
 from scalefx.sweeps.planning import Job, groups_of
-from scalefx.sweeps.request import RATE, SCALER, SEED, Request
+from scalefx.sweeps.request import RATE, SCALER, SEED, Request, Schedule
 from scalefx.sweeps.tiles import pack
 from scalefx.training.batches import Batches, Epochs
 from scalefx.training.loop import first_pace, paced
@@ -38,10 +38,8 @@ class Training:
 
     def advance(self) -> None:
         """Takes every tile through the next span of steps."""
-        span, due = self._next_span()
-        _, splits, checkpoints = (column[due] for column in self._request.schedule)
-        end, scored = int(span.stops[span.count]), np.flatnonzero(splits >= 0)
-        splits, checkpoints = splits[scored], checkpoints[scored]
+        span, (_, scored, splits, checkpoints) = self._next_span()
+        end = int(span.stops[span.count])
         spans, started = [span] * len(self._tiles), time.perf_counter()
         if self.step == 0:  # runs that differ only in their rate start alike, so one is scored
             twins = self._twins()
@@ -102,21 +100,21 @@ class Training:
         _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
         return firsts[inverse]
 
-    def _next_span(self) -> tuple[Span, slice]:
+    def _next_span(self) -> tuple[Span, Schedule]:
         """The next call's work, and the part of the schedule that it covers."""
         request, spec, extents = self._request, self._program.spec, self._job.family.extents
-        steps, splits, _ = request.schedule
+        steps = request.schedule.steps
         length = self._pace if spec.is_full_batch else min(self._pace, spec.most_steps)
         end = min(request.steps, self.step + max(length, spec.stride))
         first = np.searchsorted(steps, self.step, side="right") if self.step else 0
         if first + MOST_STOPS <= len(steps):
             end = min(end, steps[first + MOST_STOPS - 1] - 1)
-        due = slice(first, np.searchsorted(steps, end, side="right"))
-        count = due.stop - first
+        due = request.schedule.part(first, np.searchsorted(steps, end, side="right"))
+        count = len(due.steps)
         stops = np.full(MOST_STOPS + 1, end, np.int32)
-        stops[: count + 1] = self.step, *steps[due]
+        stops[: count + 1] = self.step, *due.steps
         scored = np.zeros((MOST_STOPS, *extents.shape[1:]), np.int32)
-        scored[:count] = extents[splits[due]] * (splits[due, None, None] >= 0)
+        scored[due.stops] = extents[due.splits]
         return Span(stops, scored, np.uint32(count + 1)), due
 
     def _orders(self, end: int) -> Iterator[np.ndarray | None]:

@@ -29,6 +29,21 @@ class Arm(NamedTuple):
     survey: Survey
 
 
+class Schedule(NamedTuple):
+    """Where a run stops: once for each score, and at early looks for tiles that have died."""
+
+    steps: np.ndarray  # of each stop, in order
+    stops: np.ndarray  # of each score, as are the split and the checkpoint
+    splits: np.ndarray
+    checkpoints: np.ndarray
+
+    def part(self, first: int | np.integer, end: int | np.integer) -> "Schedule":
+        """The stops from `first` up to `end`, numbered from 0, with their scores."""
+        own = slice(self.stops.searchsorted(first), self.stops.searchsorted(end))
+        stops = self.stops[own] - first
+        return Schedule(self.steps[first:end], stops, self.splits[own], self.checkpoints[own])
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Request:
     """All that decides a sweep's results. Splits are named train, valid and test."""
@@ -59,18 +74,13 @@ class Request:
         return self.shuffle and self.batch_size is not None
 
     @functools.cached_property
-    def schedule(self) -> tuple[np.ndarray, ...]:
-        """The step, the split and the checkpoint of each score that a run needs, in order.
-
-        Among them are early looks, with a split of -1, at which a tile that has died stops.
-        """
+    def schedule(self) -> Schedule:
         due = np.tile([split in self.watched for split in self.y], (len(self.checkpoints), 1))
         due[0, 0] = due[-1] = True  # the first training loss, and every last one
         checkpoints, splits = np.nonzero(due)
         looks = np.setdiff1d(self.steps // _LOOKS, self.checkpoints)
-        scores = [self.checkpoints[checkpoints], splits, checkpoints]
-        stops = np.hstack([scores, [looks, *np.full((2, len(looks)), -1)]])
-        return tuple(stops[:, stops[0].argsort(kind="stable")])
+        steps = np.sort(np.concatenate([self.checkpoints[checkpoints], looks]))
+        return Schedule(steps, np.flatnonzero(~np.isin(steps, looks)), splits, checkpoints)
 
     def blank_scores(self, *shape: int) -> np.ndarray:
         """Room for runs' scores: by split and checkpoint, a summed loss and a summed metric."""
