@@ -9,6 +9,7 @@ from scalefx.diagnostics.curvature import least_squares_stable_rate
 from scalefx.models import Dense
 from scalefx.sweeps.grid import Grid
 from scalefx.sweeps.request import Request
+from scalefx.sweeps.scoring import named_metrics
 from scalefx.training.targets import SQUARED
 
 FAR_ABOVE = 10  # times the first loss
@@ -35,10 +36,8 @@ def collect(
             _refuse_overflow(request, np.isfinite(first_loss) & ~np.isfinite(curves[..., 0]))
         if split in request.watched:
             fields[f"{split}_curves"] = curves
-        if request.task == "regression" or request.loss in SQUARED:
-            fields[f"{split}_rmse"] = np.sqrt(loss if request.loss in SQUARED else metric)
-        if request.task not in ("regression", "other"):
-            fields[f"{split}_accuracy"] = np.where(np.isfinite(loss), metric, np.nan)
+        for name, values in named_metrics(request.loss, request.task, loss, metric):
+            fields[f"{split}_{name}"] = values
     status = _status(first_loss, fields["train_loss"], fields.get("valid_loss"), baselines["train"])
     return Grid(
         scalers=request.names,

@@ -1,9 +1,10 @@
 """A run's loss and metric on a split, in windows of rows so that memory stays bounded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from scalefx.losses import Loss, row_losses
 from scalefx.sweeps.shelves import Rows
@@ -45,6 +46,16 @@ def add_scores(
         return first + window, rows_last(add, totals, *batch)
 
     return jax.lax.while_loop(lambda carry: carry[0] < end, take_window, (start, totals))[1]
+
+
+def named_metrics(
+    loss: Loss, task: Task, mean_loss: np.ndarray, mean_metric: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """The RMSE and the accuracy, where they apply, from the means of what `add_scores` sums."""
+    if task == "regression" or loss in SQUARED:
+        yield "rmse", np.sqrt(mean_loss if loss in SQUARED else mean_metric)
+    if task not in ("regression", "other"):
+        yield "accuracy", np.where(np.isfinite(mean_loss), mean_metric, np.nan)
 
 
 def _metric(loss: Loss, task: Task, outputs: jax.Array, y: jax.Array) -> jax.Array:
