@@ -5,6 +5,7 @@ once a global or an attribute has changed. Here the key is what the function can
 """
 
 import argparse
+import collections
 import contextlib
 import contextvars
 import dataclasses
@@ -22,9 +23,10 @@ from scalefx.models import Model, StatefulModel
 T = TypeVar("T")
 
 _LARGEST_OPENED = 10_000  # items; anything longer is data, not a setting
+_MOST_REMEMBERED = 256  # keys, which keep their models alive; forgetting one costs a compile
 _PLAIN = (bool, int, float, str, type(None))
 _pinned: contextvars.ContextVar[dict[int, object]] = contextvars.ContextVar("pinned")
-_key_before_tracing: dict[object, object] = {}
+_key_before_tracing: collections.OrderedDict[object, object] = collections.OrderedDict()
 
 
 class Keyed(Generic[T]):
@@ -58,6 +60,8 @@ def pinned(*values: Any) -> Iterator[None]:
     for value, before, key in zip(values, found, keys, strict=True):
         if (after := _key_of(value, {})) != before:
             _key_before_tracing[after] = key
+            if len(_key_before_tracing) > _MOST_REMEMBERED:
+                _key_before_tracing.popitem(last=False)
 
 
 class _Same:

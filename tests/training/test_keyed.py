@@ -1,4 +1,5 @@
 import dataclasses
+import weakref
 from functools import partial
 
 import numpy as np
@@ -6,7 +7,7 @@ import optax
 import pytest
 
 import scalefx as sfx
-from scalefx.training.keyed import Keyed
+from scalefx.training.keyed import Keyed, pinned
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,20 @@ def test_a_mutable_dataclass_is_keyed_by_its_present_fields():
 
 def test_every_schedule_is_a_key_even_with_unassigned_variables():
     assert len({Keyed(optax.exponential_decay(0.1, 10, rate)) for rate in (0.5, 0.5, 0.9)}) == 2
+
+
+def test_models_that_change_while_traced_are_not_kept_for_ever():
+    class Counter:
+        traces = 0
+
+    def traced():
+        model = Counter()
+        with pinned(model):
+            model.traces += 1
+        return weakref.ref(model)
+
+    oldest, *_, newest = (traced() for _ in range(1000))
+    assert oldest() is None and newest() is not None
 
 
 DECAY = 0.0
