@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
+from scalefx.base.blocks import spans
 from scalefx.training.loop import matmul_precision
 
 _BLOCK_VALUES = 2**20
@@ -59,10 +60,9 @@ def least_squares_stable_rate(x: Any, outputs: int = 1) -> float:
     long = x if tall else x.T  # both Gram matrices have the same top eigenvalue: build the smaller
     width = long.shape[1]
     gram, sums = np.zeros((width, width)), np.zeros(width)
-    step = max(width, _BLOCK_VALUES // width)
     with np.errstate(over="ignore", invalid="ignore"):
-        for start in range(0, len(long), step):
-            block = long[start : start + step].astype(np.float64, copy=False)
+        for part in spans(len(long), max(width, _BLOCK_VALUES // width)):
+            block = long[part].astype(np.float64, copy=False)
             gram += block.T @ block
             sums += np.ones(len(block)) @ block
     with_bias = np.block([[gram, sums[:, None]], [sums, rows]]) if tall else gram + 1

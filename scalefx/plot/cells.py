@@ -9,7 +9,7 @@ from scalefx.plot import canvas
 from scalefx.plot.canvas import INK, MUTED, SMALL
 from scalefx.plot.scales import Scale, loss_scale
 from scalefx.sweeps.grid import Grid
-from scalefx.sweeps.report import conditions, rate_labels
+from scalefx.sweeps.report import heading, rate_labels
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -64,8 +64,7 @@ def heatmap(grid: Grid, *, ax: "Axes | None" = None) -> "Axes":
     if has_numbers:
         _write_losses(ax, losses, coloured & (scale.position(losses) < 0.42))
 
-    title = f"Final {grid.chosen_on} loss {conditions(grid)}"
-    title += "" if (status == "ok").any() else ": nothing trained"
+    title = heading(grid) + ("" if (status == "ok").any() else ": nothing trained")
     canvas.label(ax, canvas.filled(title, width + 0.8), x="learning rate")
     canvas.name_rows(ax, range(len(names)), names)
     _label_rates(ax, rates, cell_width)

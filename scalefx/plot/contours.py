@@ -8,7 +8,7 @@ import numpy as np
 
 from scalefx.plot import canvas
 from scalefx.plot.planes import feature_names, tick, two_features
-from scalefx.scalers import Scaler, identity, standard
+from scalefx.scalers import Scaler
 from scalefx.sweeps.arguments import checked_scalers
 from scalefx.training import inputs
 
@@ -68,10 +68,10 @@ def descent(
         raise ValueError(f"y has shape {y.shape}; this figure needs one target a row.")
     inputs.as_finite_floats("y in data", y)
     steps = inputs.whole_number("steps", steps, 1, _MOST_STEPS)
-    scalers = {"raw": identity(), "standard": standard()} if scalers is None else scalers
+    scalers = checked_scalers(scalers)
     bowls = [
         _bowl(name, two_features(name, scaler.fit(x), x), y.ravel().astype(np.float64))
-        for name, scaler in checked_scalers(scalers).items()
+        for name, scaler in scalers.items()
     ]
     names = [canvas.wrapped(name, 30) for name in scalers]
     fig, axes = canvas.panels(fig, len(bowls), (3.2, 3.1 + canvas.height_of(names)))

@@ -7,7 +7,7 @@ import numpy as np
 from scalefx.plot import canvas
 from scalefx.plot.scales import Scale, loss_scale
 from scalefx.sweeps.grid import Best, Grid
-from scalefx.sweeps.report import conditions, seeds_averaged
+from scalefx.sweeps.report import heading, seeds_averaged
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -44,13 +44,8 @@ def loss_by_rate(grid: Grid, *, ax: "Axes | None" = None) -> "Axes":
     span = Scale(rates[0] / 1.05, rates[-1] * 1.05).padded(0.03, 0.03)
     ax.set(xscale="log", xlim=(span.low, span.high))
     span.mark(ax.xaxis, most=8)
-    title = f"Final {grid.chosen_on} loss {conditions(grid)}"
-    canvas.label(
-        ax,
-        canvas.filled(title, canvas.width_of(ax) + 0.6),
-        "learning rate",
-        f"{grid.chosen_on} loss",
-    )
+    title = canvas.filled(heading(grid), canvas.width_of(ax) + 0.6)
+    canvas.label(ax, title, "learning rate", f"{grid.chosen_on} loss")
     return given or canvas.fitted(ax)
 
 

@@ -5,13 +5,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from scalefx.base.presenting import several
+
 SHOWN = 20  # columns
 
 
 def format_stats(stats: Any) -> str:
     """A heading, then a line for each column; only the heading for traced or stacked stats."""
     layout = stats.layout
-    heading = f"{type(stats).__name__} stats of {layout.width:,} column{'s' * (layout.width != 1)}"
+    heading = f"{type(stats).__name__} stats of {several(layout.width, 'column')}"
     if len(layout.shape) > 1:
         heading += f", shaped {layout.column_shape}"
     leaves = jax.tree.leaves(stats)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from scalefx.base.blocks import spans
 from scalefx.base.checks import check_choice
 from scalefx.base.columns import Level
 from scalefx.losses import Loss, row_losses
@@ -70,7 +71,7 @@ class Predictor:
         )
 
     def _forward(self, x: np.ndarray) -> np.ndarray:
-        blocks = (x[start : start + _ROWS_AT_ONCE] for start in range(0, len(x), _ROWS_AT_ONCE))
+        blocks = (x[rows] for rows in spans(len(x), _ROWS_AT_ONCE))
         return np.concatenate([predict(self.model, self.params, self.state, b) for b in blocks])
 
     def _losses(self, outputs: Any, y: np.ndarray) -> np.ndarray:

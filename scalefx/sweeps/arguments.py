@@ -11,7 +11,7 @@ from scalefx.base.checks import listing
 from scalefx.base.tables import column_names, is_table
 from scalefx.losses import Loss
 from scalefx.models import ModelLike, Params
-from scalefx.scalers import Scaler, apply
+from scalefx.scalers import Scaler, apply, identity, standard
 from scalefx.sweeps.hardware import host_memory, refuse_beyond
 from scalefx.sweeps.rates import LATTICE
 from scalefx.sweeps.request import Arm, Optimizer, Request
@@ -27,7 +27,7 @@ def checked_request(
     loss: Loss,
     splits: dict[str, Any],
     *,
-    scalers: Mapping[str, Scaler],
+    scalers: Mapping[str, Scaler] | None,
     learning_rates: Any,
     optimizer: Optimizer,
     steps: int,
@@ -75,6 +75,8 @@ def checked_request(
 
 
 def checked_scalers(scalers: Any) -> dict[str, Scaler]:
+    if scalers is None:
+        return {"raw": identity(), "standard": standard()}
     if not isinstance(scalers, Mapping) or not scalers:
         raise ValueError(
             f"scalers must be a dict of at least one name and scaler, got {scalers!r}; for "

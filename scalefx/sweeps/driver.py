@@ -11,7 +11,7 @@ import optax
 
 from scalefx.losses import Loss
 from scalefx.models import ModelLike, Params
-from scalefx.scalers import Scaler, identity, standard
+from scalefx.scalers import Scaler
 from scalefx.sweeps import hosts, rates
 from scalefx.sweeps.arguments import checked_request
 from scalefx.sweeps.baseline import constant_losses
@@ -90,7 +90,7 @@ def sweep(
             model,
             loss,
             {"train": data, "valid": valid, "test": test},
-            scalers={"raw": identity(), "standard": standard()} if scalers is None else scalers,
+            scalers=scalers,
             learning_rates=learning_rates,
             optimizer=optimizer,
             steps=steps,

@@ -27,7 +27,7 @@ def cell_table(grid: "Grid") -> Table:
     """Rates down, scalers across."""
     rows = list(zip(rate_labels(grid.learning_rates), *cell_texts(grid), strict=True))
     return Table(
-        caption=f"Final {grid.chosen_on} loss {conditions(grid)} (* best)",
+        caption=f"{heading(grid)} (* best)",
         header=["rate", *grid.scalers],
         rows=[rows[index] for index in np.argsort(grid.learning_rates, kind="stable")],
     )
@@ -56,10 +56,14 @@ def best_table(grid: "Grid") -> Table:
         if best.note:
             notes.append(f"For {name}: {best.note}.")
     header = ["scaler", "best rate", *measured, "rates that train"]
-    return Table(f"Each scaler at its best rate {conditions(grid)}", header, rows, notes)
+    return Table(f"Each scaler at its best rate {_conditions(grid)}", header, rows, notes)
 
 
-def conditions(grid: "Grid") -> str:
+def heading(grid: "Grid") -> str:
+    return f"Final {grid.chosen_on} loss {_conditions(grid)}"
+
+
+def _conditions(grid: "Grid") -> str:
     """How long the runs trained, on what batches, and how many seeds are averaged."""
     batch = f"of {several(grid.batch_size, 'row')}" if grid.batch_size else "on the full batch"
     return f"after {several(grid.steps, 'step')} {batch}, {seeds_averaged(grid)}"
