@@ -1,6 +1,7 @@
 """Scale inputs correctly in JAX, and measure what it buys."""
 
 from scalefx import plot
+from scalefx.base.pytree import record
 from scalefx.diagnostics import Diagnosis, diagnose
 from scalefx.folding import fold
 from scalefx.losses import binary_cross_entropy, cross_entropy, squared_error
@@ -26,7 +27,6 @@ from scalefx.scalers import (
     per_column,
     power,
     quantile,
-    record,
     robust,
     squash,
     standard,

@@ -14,8 +14,6 @@ from scalefx.scalers.columnwise import Grouped
 from scalefx.scalers.stats import Stats
 from scalefx.scalers.whitening import Whitened
 
-__all__ = ["fold"]
-
 _TOLERATED_ERROR = 1e-3  # of how much a first-layer unit varies from row to row
 _ROUNDINGS = 6  # the value, its weight, their product, the bias and the sums
 

@@ -5,8 +5,6 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-__all__ = ["binary_cross_entropy", "cross_entropy", "squared_error"]
-
 Loss = Callable[[jax.Array, jax.Array], jax.Array]
 
 

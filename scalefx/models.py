@@ -11,8 +11,6 @@ from typing import Any, Protocol
 import jax
 import jax.numpy as jnp
 
-__all__ = ["Model", "StatefulModel", "linear", "mlp"]
-
 Params = Any
 Layers = list[dict[str, jax.Array]]
 

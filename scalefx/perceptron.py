@@ -15,8 +15,6 @@ from scalefx.base.tables import Matrix, read_matrix
 from scalefx.models import Layers
 from scalefx.training.inputs import whole_number
 
-__all__ = ["PerceptronRun", "train_perceptron"]
-
 _LARGEST_COUNT = np.iinfo(np.int32).max
 _LANES = 128
 _BRANCH_FROM = 8192  # columns; with fewer, a branch costs more than the sum that it skips

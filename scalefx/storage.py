@@ -5,8 +5,6 @@ from typing import Any
 
 from scalefx.base import archive
 
-__all__ = ["load", "save"]
-
 
 def save(path: str | os.PathLike[str], value: Any) -> None:
     """Writes stats, summaries, scalers, grids, studies or arrays, in any nesting, to one file.

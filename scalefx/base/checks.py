@@ -17,7 +17,7 @@ def listing(items: Iterable[Any], limit: int = 5) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
-def name_columns(indices: Iterable[int], names: Sequence[Name] | None = None) -> str:
+def name_columns(indices: Iterable[int], names: Sequence[Name] | None) -> str:
     """Words such as "column 'age'" or "columns 0, 3"."""
     labels = [int(index) if names is None else names[index] for index in indices]
     return f"column{'s' * (len(labels) > 1)} {listing(labels)}"

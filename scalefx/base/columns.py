@@ -189,9 +189,7 @@ def _time_label(time: Any) -> str:
     return f"{time / np.timedelta64(1, 's')} s"
 
 
-def from_text(
-    name: Name, levels: Sequence[Any], codes: np.ndarray, categorical: bool = False
-) -> Column:
+def from_text(name: Name, levels: Sequence[Any], codes: np.ndarray, categorical: bool) -> Column:
     """A text column from any levels and their codes: trims, merges and sorts the levels."""
     trimmed = ["" if _is_null(level) else str(level).strip() for level in levels]
     distinct = sorted(set(trimmed) - {""})

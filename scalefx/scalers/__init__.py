@@ -1,6 +1,5 @@
 """Scalers: frozen configs whose fit returns a stats pytree."""
 
-from scalefx.base.pytree import record
 from scalefx.scalers.affine import center, fixed, identity, maxabs, minmax, standard
 from scalefx.scalers.categories import one_hot
 from scalefx.scalers.centered import Affine, affine_stats
@@ -36,7 +35,6 @@ __all__ = [
     "per_column",
     "power",
     "quantile",
-    "record",
     "robust",
     "squash",
     "standard",

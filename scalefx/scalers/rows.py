@@ -146,7 +146,7 @@ def make_rows(matrix: Matrix, axis: Axis, weights: Array | None) -> Rows:
 
 
 def in_chunks(
-    matrix: Matrix, axis: Axis, weights: Array | None, always: bool = False
+    matrix: Matrix, axis: Axis, weights: Array | None, always: bool
 ) -> Iterator[tuple[Matrix, Array | None]]:
     """Cuts a host matrix into runs of rows where converting it whole would take much memory."""
     x = matrix.values

@@ -22,13 +22,7 @@ from scalefx.base.tables import (
     read_matrix,
 )
 from scalefx.studies import untidy
-from scalefx.studies.target import (
-    Target,
-    TaskName,
-    as_categories,
-    parsed,
-    read_target,
-)
+from scalefx.studies.target import Target, TaskName, as_categories, parsed, read_target
 from scalefx.sweeps.fingerprint import digest
 
 _MOST_CATEGORIES = 1000  # unless the column is named in categorical=
