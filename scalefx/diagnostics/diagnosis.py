@@ -90,9 +90,8 @@ class Diagnosis(Presentable):
         return summary(self)
 
 
-def _read_rows(x: Any) -> Matrix:
+def _flat_rows(matrix: Matrix) -> Matrix:
     """Rows by columns on the host. Images are flattened."""
-    matrix = read_matrix(x)
     values = np.asarray(matrix.values)
     if not values.ndim or not values.size:
         raise ValueError(f"x must have at least one row and one column, got shape {values.shape}.")
@@ -162,7 +161,7 @@ def diagnose(
         raise ValueError("diagnose works on the host; call it outside jit and vmap.")
     check_row_order("y", y, x)
     given = read_matrix(x)
-    matrix = _read_rows(given)
+    matrix = _flat_rows(given)
     total = len(matrix.values)
     y = None if y is None else _read_targets(y, total)
 

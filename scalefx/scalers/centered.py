@@ -57,11 +57,11 @@ class Scaled(Centered):
     def transform(self, x: Array) -> Array:
         return self.kernel(x)(x)
 
-    def standardizer(self, x: Array) -> Kernel:
+    def kernel(self, x: Array) -> Kernel:
         """The function `(x - center) / scale`, for blocks like `x`."""
         return self._prepared(_standardize, x)
 
-    def restorer(self, z: Array) -> Kernel:
+    def inverse_kernel(self, z: Array) -> Kernel:
         """The function `z * scale + center`, for blocks like `z`."""
         return self._prepared(_restore, z)
 
@@ -163,12 +163,6 @@ class Affine(Scaled):
     columnwise: ClassVar[bool] = True
     takes_out: ClassVar[bool] = True
 
-    def kernel(self, x: Array) -> Kernel:
-        return self.standardizer(x)
-
-    def inverse_kernel(self, z: Array) -> Kernel:
-        return self.restorer(z)
-
     def pass_on(self, x: Any) -> Matrix:
         matrix = self.read(x)
         if matrix.origin is not None and self._changes_nothing:
@@ -196,11 +190,8 @@ class Clipped(Scaled):
     columnwise: ClassVar[bool] = True
 
     def kernel(self, x: Array) -> Kernel:
-        standardize = self.standardizer(x)
+        standardize = super().kernel(x)
         return lambda block: namespace(block).clip(standardize(block), *self.bounds)
-
-    def inverse_kernel(self, z: Array) -> Kernel:
-        return self.restorer(z)
 
 
 def affine_stats(center: Array, scale: Array) -> Affine:

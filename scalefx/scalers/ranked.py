@@ -78,7 +78,7 @@ class Squashed(Scaled):
     columnwise: ClassVar[bool] = True
 
     def kernel(self, x: Array) -> Kernel:
-        xp, standardize = namespace(x), self.standardizer(x)
+        xp, standardize = namespace(x), super().kernel(x)
 
         def squash(block: Array) -> Array:
             with np.errstate(over="ignore"):
@@ -89,7 +89,7 @@ class Squashed(Scaled):
         return squash
 
     def inverse_kernel(self, z: Array) -> Kernel:
-        xp, restore = namespace(z), self.restorer(z)
+        xp, restore = namespace(z), super().inverse_kernel(z)
         bound = SQUASH_BOUND
         return lambda block: restore(block * bound / xp.sqrt((bound - block) * (bound + block)))
 

@@ -53,11 +53,11 @@ class Whitened(Scaled):
         return tuple(f"pc{index + 1}" for index in range(self.layout.width))
 
     def kernel(self, x: Array) -> Kernel:
-        standardize, rotate = self.standardizer(x), self._rotation(x, inverse=False)
+        standardize, rotate = super().kernel(x), self._rotation(x, inverse=False)
         return lambda block, out=None: rotate(standardize(block), out)
 
     def inverse_kernel(self, z: Array) -> Kernel:
-        restore, rotate = self.restorer(z), self._rotation(z, inverse=True)
+        restore, rotate = super().inverse_kernel(z), self._rotation(z, inverse=True)
         return lambda block, out=None: restore(rotate(block), out)
 
     def _rotation(self, x: Array, inverse: bool) -> Kernel:
@@ -258,7 +258,7 @@ def _deviations(rows: Rows, moments: Moments, unit: np.ndarray) -> Kernel:
     """Writes the weighted deviations of some rows from the mean, in `unit`; zero where that is."""
     mean = moments.mean if rows.origin is None else moments.mean.plus(-rows.origin)
     size = np.where(unit > 0, unit, 1)
-    standardize = Affine(mean, size, size / 2).standardizer(np.empty(0))
+    standardize = Affine(mean, size, size / 2).kernel(np.empty(0))
     constant = np.flatnonzero(unit == 0)
 
     def deviations(block: slice, out: np.ndarray) -> np.ndarray:
