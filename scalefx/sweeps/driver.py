@@ -19,12 +19,13 @@ from scalefx.sweeps.collect import collect, stable_rates
 from scalefx.sweeps.fingerprint import fingerprint
 from scalefx.sweeps.grid import Grid
 from scalefx.sweeps.hardware import Hardware, Plan, find_hardware
-from scalefx.sweeps.program import bytes_of
+from scalefx.sweeps.planning import Planner
 from scalefx.sweeps.progress import progress_bar
 from scalefx.sweeps.request import Optimizer, Request
 from scalefx.sweeps.resume import claim, released_if_refused
 from scalefx.sweeps.runner import Runner
 from scalefx.training.loop import tracing
+from scalefx.training.survey import bytes_of
 
 _SMALL = 0.01  # of the memory: a sweep that may run beside others
 
@@ -107,7 +108,7 @@ def sweep(
 
 def start_compiling(request: Request, hardware: Hardware) -> None:
     """Traces a sweep that is yet to come, whose code then compiles in the background."""
-    Runner(request, hardware, None, rates.first_wave(request)).planner.abandon()
+    Planner(request, hardware, rates.first_wave(request)).abandon()
 
 
 class Sweep:

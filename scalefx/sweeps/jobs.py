@@ -14,7 +14,7 @@ from scalefx.sweeps.planning import Job, groups_of
 from scalefx.sweeps.request import RATE, SCALER, SEED, Request, Schedule
 from scalefx.sweeps.tiles import pack
 from scalefx.training.batches import Batches, Epochs
-from scalefx.training.loop import first_pace, paced
+from scalefx.training.pacing import first_pace, paced
 
 
 class Training:

@@ -14,7 +14,8 @@ from scalefx.sweeps.shelves import Rows
 from scalefx.sweeps.tiles import Tile
 from scalefx.training.keyed import Keyed
 from scalefx.training.layout import flip_first_layer, with_bias_folded
-from scalefx.training.loop import Batch, Learner, State, steps_a_call, take_rows
+from scalefx.training.loop import Batch, Learner, State, take_rows
+from scalefx.training.pacing import steps_a_call
 from scalefx.training.targets import Task
 
 MOST_STOPS = 32  # in one call

@@ -9,16 +9,17 @@ from typing import Any
 import jax
 import numpy as np
 
+from scalefx.sweeps import hosts
 from scalefx.sweeps.hardware import Hardware, refuse_beyond
 from scalefx.sweeps.lanes import Placed, Spec
-from scalefx.sweeps.program import Program, bytes_of, compiled, shardings
+from scalefx.sweeps.program import Program, compiled, shardings
 from scalefx.sweeps.rates import WAVE
 from scalefx.sweeps.request import RATE, SCALER, SEED, Request
 from scalefx.sweeps.shelves import Shelves
 from scalefx.sweeps.tiles import Tile, Workload, cached_tile, pack, wide_tile
 from scalefx.training.keyed import Keyed
-from scalefx.training.loop import LIGHT_STEP_SECONDS, stride_on
-from scalefx.training.survey import shapes_of
+from scalefx.training.pacing import LIGHT_STEP_SECONDS, stride_on
+from scalefx.training.survey import bytes_of, shapes_of
 
 Stack = tuple[int, ...]  # scalers whose rows lie together on the devices
 
@@ -53,10 +54,14 @@ class Job:
     runs: np.ndarray  # sorted by group
 
 
-def in_order(runs: np.ndarray, request: Request) -> np.ndarray:
-    """Runs sorted by group and, within one, by rate: neighbours tend to diverge together."""
-    rates = request.rates[runs[:, RATE]]
-    return runs[np.lexsort((runs[:, SEED], rates, groups_of(runs, request)))]
+def shares_of(wanted: np.ndarray, request: Request, hardware: Hardware) -> list[np.ndarray]:
+    """Each process's runs of the cells marked in `wanted`, which is scalers by rates.
+
+    They are sorted by group and, within one, by rate: neighbours tend to diverge together.
+    """
+    runs = np.argwhere(np.repeat(wanted[:, :, None], len(request.seeds), axis=2))
+    order = np.lexsort((runs[:, SEED], request.rates[runs[:, RATE]], groups_of(runs, request)))
+    return hosts.shares(runs[order], hardware.hosts)
 
 
 def groups_of(runs: np.ndarray, request: Request) -> np.ndarray:
@@ -70,8 +75,9 @@ class Planner:
     Making one starts the compiler. `fit_to_memory` waits for it, and must come before `jobs`.
     """
 
-    def __init__(self, request: Request, hardware: Hardware, shares: list[np.ndarray]) -> None:
-        """`shares` holds each process's runs in the first wave, than which none is larger."""
+    def __init__(self, request: Request, hardware: Hardware, first_wave: np.ndarray) -> None:
+        """`first_wave` marks the first cells to run. No later wave is larger."""
+        shares = shares_of(first_wave, request, hardware)
         self._request, self._hardware = request, hardware
         self._shelves = Shelves(request, hardware.on_cpu)
         by_shape = collections.defaultdict(list)
@@ -96,7 +102,7 @@ class Planner:
         self._attempts.clear()
 
     def jobs(self, runs: np.ndarray) -> list[Job]:
-        """Jobs for runs that are `in_order`."""
+        """Jobs for one process's share of runs."""
         return [job for family in self._families for job in self._divide(family, runs)]
 
     def place(self, stack: Stack) -> Placed:
@@ -151,12 +157,14 @@ class Planner:
         runs_a_device = 1
         need = shared + each
         while True:
-            refuse_beyond(
-                hardware.memory,
-                need if runs_a_device == 1 else 0,
-                f"The rows of scaler {request.names[scalers[0]]!r} and a single run",
-                "Lower batch_size, the model's size or the number of rows, or raise max_memory.",
-            )
+            if runs_a_device == 1:
+                refuse_beyond(
+                    hardware.memory,
+                    need,
+                    f"The rows of scaler {request.names[scalers[0]]!r} and a single run",
+                    "Lower batch_size, the model's size or the number of rows, or raise "
+                    "max_memory.",
+                )
             workers = max(1, min(hardware.workers, hardware.memory // (shared + each)))
             tile = self._tile(work, max(1, (hardware.memory // workers - shared) // each), workers)
             step_seconds = work.step_seconds(tile) / devices

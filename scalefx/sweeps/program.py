@@ -13,8 +13,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from scalefx.models import Dense
 from scalefx.sweeps.lanes import MOST_STOPS, Span, Spec, advance_lane, start_lane
-from scalefx.training.loop import compiler_options
-from scalefx.training.survey import Shape
+from scalefx.training.pacing import RUN_ONCE, compiler_options
+from scalefx.training.survey import Shape, bytes_of
+from scalefx.training.transposing import XLA_LOOPS_OVER_SMALL_PRODUCTS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,18 +113,14 @@ def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any
     if spec.devices[0].platform != "cpu":
         return {}
     if function is start_lane:  # it runs once a tile, so it is not worth optimising
-        return {"xla_backend_optimization_level": 1 if spec.placed.value.params is None else 0}
+        return RUN_ONCE if spec.placed.value.params is None else dict.fromkeys(RUN_ONCE, 0)
     options = compiler_options(spec.devices[0], spec.is_light)
     if spec.has_lanes:  # the short loops of a single run lose by it
         options["xla_cpu_prefer_vector_width"] = 512
     model = spec.learner.value[0]
-    if isinstance(model, Dense) and not model.hidden and model.outputs == 1 and spec.has_lanes:
+    is_linear = isinstance(model, Dense) and not model.hidden and model.outputs == 1
+    if is_linear and spec.has_lanes and not XLA_LOOPS_OVER_SMALL_PRODUCTS:
         # The step is then two plain products, which Eigen does faster than XLA's default library.
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_REDUCE"
         options["xla_cpu_multi_thread_eigen"] = False
     return options
-
-
-def bytes_of(shapes: Any) -> int:
-    """The size of a pytree of arrays or shapes."""
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))

@@ -12,12 +12,12 @@ import numpy as np
 from scalefx.sweeps import hosts
 from scalefx.sweeps.hardware import Hardware
 from scalefx.sweeps.jobs import Training
-from scalefx.sweeps.planning import Job, Planner, in_order
-from scalefx.sweeps.program import bytes_of
+from scalefx.sweeps.planning import Job, Planner, shares_of
 from scalefx.sweeps.progress import Progress
 from scalefx.sweeps.request import Request
 from scalefx.sweeps.resume import Folder
 from scalefx.training.batches import ROWS_AT_ONCE, epochs
+from scalefx.training.survey import bytes_of
 
 SNAPSHOT_SECONDS = 10.0
 _KEPT_BYTES = 2**25  # of placed rows, and of shuffled epochs, for later jobs to use again
@@ -35,7 +35,7 @@ class Runner:
         self.asked, self._stored = np.zeros(shape, bool), np.zeros(shape, bool)
         for runs, scores in folder.finished() if folder else ():
             self.scores[*runs.T], self._stored[*runs.T] = scores, True
-        self.planner = Planner(request, hardware, self._shares(first_wave))
+        self.planner = Planner(request, hardware, first_wave)
         self._placing, self.interrupted = threading.Lock(), threading.Event()
         arm_bytes = max(bytes_of(arm.x) for arm in request.arms)
         spare = min(_KEPT_BYTES, hardware.memory // 16)
@@ -47,7 +47,7 @@ class Runner:
 
     def run(self, wanted: np.ndarray, progress: Progress) -> None:
         """Runs every seed of the cells marked in `wanted`, which is scalers by rates."""
-        shares = self._shares(wanted)
+        shares = shares_of(wanted, self._request, self._hardware)
         # Planning as if nothing were stored gives a resumed sweep the same tiles.
         jobs = self.planner.jobs(shares[jax.process_index()])
         jobs = [dataclasses.replace(job, runs=job.runs[~self._stored[*job.runs.T]]) for job in jobs]
@@ -64,10 +64,6 @@ class Runner:
                 raise
         hosts.exchange(self.scores, shares, self._hardware.hosts)
         self.asked[wanted] = True
-
-    def _shares(self, wanted: np.ndarray) -> list[np.ndarray]:
-        runs = in_order(np.argwhere(wanted[:, :, None] & ~self.asked), self._request)
-        return hosts.shares(runs, self._hardware.hosts)
 
     def _work(self, job: Job, progress: Progress) -> None:
         with jax.enable_x64(self.scores.dtype == np.float64):  # JAX's settings are each thread's

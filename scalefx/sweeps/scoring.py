@@ -42,7 +42,7 @@ def add_scores(
         begin = jnp.clip(end - window, 0, first)
         span, numbers = jax.ds(begin, window), begin + jnp.arange(window)
         batch = rows.x[scaler, span], rows.y[span], (first <= numbers) & (numbers < end)
-        rows_last = RowsLast(batch[0].shape, learner.stacks)
+        rows_last = RowsLast(batch[0].shape, learner.turns_wide_layers)
         return first + window, rows_last(add, totals, *batch)
 
     return jax.lax.while_loop(lambda carry: carry[0] < end, take_window, (start, totals))[1]

@@ -16,10 +16,6 @@ from scalefx.training.transposing import RowsLast
 
 Batch = tuple[jax.Array, jax.Array]
 
-LIGHT_STEP_SECONDS = 3e-4
-MOST_STEPS_A_CALL = 2**12
-_ACCELERATOR_ROWS_A_CALL = 2**24
-_CALL_SECONDS = 0.25  # Ctrl-C is heard between compiled calls, so each is kept short
 _NOISE_STREAM = 2**32 - 1  # far from the streams that a model's init splits off
 
 
@@ -67,7 +63,7 @@ class Learner:
     model: ModelLike
     loss: Loss
     optimizer: optax.GradientTransformation
-    stacks: bool = False  # every layer with its rows last; see `RowsLast`
+    turns_wide_layers: bool = False  # see `RowsLast`
 
     def start(self, seed: jax.Array, x: jax.Array, params: Params) -> State:
         """The state before the first update."""
@@ -81,7 +77,7 @@ class Learner:
             outputs, kept = forward(self.model, state._replace(params=params), batch[0], step)
             return row_losses(self.loss, outputs, batch[1]).mean(), kept
 
-        rows_last = RowsLast(batch[0].shape, self.stacks)
+        rows_last = RowsLast(batch[0].shape, self.turns_wide_layers)
         (value, kept), grads = rows_last(jax.value_and_grad(objective, has_aux=True), state.params)
         # Line searches read the extra arguments. XLA drops the loss value if nothing does.
         updates, moments = optax.with_extra_args_support(self.optimizer).update(
@@ -137,33 +133,6 @@ def take_rows(x: jax.Array, y: jax.Array, rows: jax.Array, *leading: Any) -> Bat
     """The batch at `x[*leading, rows]`, with no test of the row numbers' signs or bounds."""
     rows, mode = rows.astype(jnp.uint32), "promise_in_bounds"
     return x.at[*leading, rows].get(mode=mode), y.at[rows].get(mode=mode)
-
-
-def stride_on(device: jax.Device) -> int:
-    """The `stride` that suits a device."""
-    return 1 if device.platform == "cpu" else 10
-
-
-def steps_a_call(stride: int, rows_a_step: int, cpu_rows: int) -> int:
-    """The most steps in one compiled call, for which the batch order is sent ahead."""
-    rows = cpu_rows if stride == 1 else _ACCELERATOR_ROWS_A_CALL
-    return max(stride, min(MOST_STEPS_A_CALL, rows // rows_a_step))
-
-
-def compiler_options(device: jax.Device, is_light: bool) -> dict[str, Any]:
-    """XLA's options for the loop. A light step loses more to XLA's own threads than it gains."""
-    is_serial = is_light and device.platform == "cpu"
-    return {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if is_serial else {}
-
-
-def paced(steps: int, seconds: float) -> int:
-    """How many steps the next compiled call should take, given what the last one took."""
-    return max(1, int(steps * min(64, _CALL_SECONDS / max(seconds, 1e-9))))
-
-
-def first_pace(step_seconds: float) -> int:
-    """How many steps the first compiled call should take, given an estimate of one."""
-    return max(1, int(_CALL_SECONDS / 3 / step_seconds))
 
 
 def matmul_precision() -> str:

@@ -12,24 +12,11 @@ import optax
 from scalefx.base.arrays import aligned_zeros
 from scalefx.losses import Loss
 from scalefx.models import ModelLike, Params
-from scalefx.training import inputs
+from scalefx.training import inputs, pacing
 from scalefx.training.batches import Batches
 from scalefx.training.keyed import Keyed
 from scalefx.training.layout import has_tall_layers, with_bias_folded
-from scalefx.training.loop import (
-    LIGHT_STEP_SECONDS,
-    MOST_STEPS_A_CALL,
-    Batch,
-    Learner,
-    State,
-    compiler_options,
-    first_pace,
-    paced,
-    steps_a_call,
-    stride_on,
-    take_rows,
-    tracing,
-)
+from scalefx.training.loop import Batch, Learner, State, take_rows, tracing
 from scalefx.training.survey import survey
 from scalefx.training.targets import as_targets, task_of
 
@@ -97,8 +84,8 @@ def train(
         state = _start(learner, np.uint32(seed), x[:batch_size], params)
         rows = jax.device_put((x, y))
         device = rows[0].device
-        advance = _compiled_for(device, sizes.step_seconds < LIGHT_STEP_SECONDS)
-        most = steps_a_call(stride_on(device), batch_size or 1, _CPU_ROWS_A_CALL)
+        advance = _compiled_for(device, sizes.step_seconds < pacing.LIGHT_STEP_SECONDS)
+        most = pacing.steps_a_call(pacing.stride_on(device), batch_size or 1, _CPU_ROWS_A_CALL)
 
         def order_from(step: int) -> np.ndarray | None:
             if not batches:
@@ -107,27 +94,26 @@ def train(
             batches.fill(order, step, min(steps, step + most))
             return order
 
-        begin, pace, order = 0, first_pace(sizes.step_seconds), order_from(0)
+        begin, pace, order = 0, pacing.first_pace(sizes.step_seconds), order_from(0)
         while begin < steps:
             end, started = min(steps, begin + min(pace, most)), time.perf_counter()
             state, latest = advance(learner, state, rows, order, np.array([begin, end], np.int32))
             order = order_from(end)  # while those steps run
             losses[begin:end] = np.asarray(latest)[: end - begin]
-            begin, pace = end, paced(end - begin, time.perf_counter() - started)
+            begin, pace = end, pacing.paced(end - begin, time.perf_counter() - started)
     return Run(state.params, losses, state.model)
 
 
-@functools.partial(
-    jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 1}
-)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=pacing.RUN_ONCE)
 def _start(learner: Keyed[Any], seed: jax.Array, x: jax.Array, params: Params) -> State:
     return Learner(*learner.value).start(seed, x, params)
 
 
 @functools.cache
 def _compiled_for(device: jax.Device, is_light: bool) -> Any:
-    advance = functools.partial(_advance, stride_on(device))
-    return jax.jit(advance, static_argnums=0, compiler_options=compiler_options(device, is_light))
+    advance = functools.partial(_advance, pacing.stride_on(device))
+    options = pacing.compiler_options(device, is_light)
+    return jax.jit(advance, static_argnums=0, compiler_options=options)
 
 
 def _advance(
@@ -144,7 +130,7 @@ def _advance(
     def batch_at(step: jax.Array) -> Batch:
         return rows if order is None else take_rows(x, y, order[step - begin])
 
-    losses = jax.numpy.zeros(MOST_STEPS_A_CALL, x.dtype)
+    losses = jax.numpy.zeros(pacing.MOST_STEPS_A_CALL, x.dtype)
     model, loss, optimizer = learner.value
     is_tall = has_tall_layers(state.params, len(x) if order is None else order.shape[1], x[0].size)
     arranged = Learner(with_bias_folded(model) if is_tall else model, loss, optimizer, is_tall)

@@ -39,6 +39,11 @@ def shapes_of(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: Shape(np.shape(leaf), jax.numpy.result_type(leaf)), tree)
 
 
+def bytes_of(shapes: Any) -> int:
+    """The size of a pytree of arrays or shapes."""
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
 def survey(model: ModelLike, x: np.ndarray, batch_size: int | None, params: Params) -> Survey:
     """Traces the model on a batch of `x`, compiling nothing, and refuses one that cannot run."""
     methods = [getattr(model, name, None) for name in ("init", "apply")]

@@ -5,7 +5,6 @@ Here the traced function is replayed with such matrices held transposed. Only ro
 """
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +15,8 @@ import numpy as np
 
 _VECTOR = 16  # values
 SHORT = 32  # an axis that leaves vector registers half empty
+# JAX 0.12 compiles matrix-vector products, and small ones meant for Eigen, to slow loops.
+XLA_LOOPS_OVER_SMALL_PRODUCTS = jax.__version_info__ >= (0, 12)
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 _ELEMENTWISE = {
     *("add", "add_any", "sub", "mul", "div", "neg", "abs", "sign", "max", "min", "clamp"),
@@ -24,6 +25,8 @@ _ELEMENTWISE = {
     *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "is_finite", "select_n"),
 }
 _REDUCTIONS = {"reduce_sum", "reduce_max", "reduce_min", "reduce_or", "argmax", "argmin"}
+
+Side = tuple[Any, int]  # of a product: a matrix, and the axis that is summed
 
 
 class _Held(NamedTuple):
@@ -39,11 +42,11 @@ class _Held(NamedTuple):
 class RowsLast:
     """Rewrites functions of a batch of some `shape`.
 
-    Wide layers turn too if `stacks`, which pays where vmapped runs share the batch or it is tall.
+    Turning wide layers too pays where vmapped runs share the batch, or where it is tall.
     """
 
     shape: tuple[int, ...]
-    stacks: bool
+    turns_wide_layers: bool
 
     def __call__(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """The function's result, which can be vmapped but not differentiated."""
@@ -88,22 +91,40 @@ class RowsLast:
 
     def _product(self, equation: Any, operands: list[_Held], summed: tuple[int, ...]) -> _Held:
         height, width = equation.outvars[0].aval.shape
+        inner = equation.invars[0].aval.shape[summed[0]]
         rows, features = self.shape[0], math.prod(self.shape[1:])
-        meets_batch = features in (width, equation.invars[0].aval.shape[summed[0]])
+        # The batch may have one more column, for a folded bias.
+        meets_batch = not {features, features + 1}.isdisjoint((width, inner))
         # With the rows last, the layers of runs that share them stack into one matrix.
-        stacks = self.stacks and (rows > SHORT or (meets_batch and features > SHORT))
+        stacks = self.turns_wide_layers and (rows > SHORT or (meets_batch and features > SHORT))
         pays = stacks or width < min(rows, SHORT)
         swap = pays and summed[0] == 1 and height == rows
         sides = [
-            (held.array, (axis ^ held.is_transposed,))
+            (held.array, axis ^ held.is_transposed)
             for held, axis in zip(operands, summed, strict=True)
         ]
-        (left, right), axes = zip(*(sides[::-1] if swap else sides), strict=True)
-        settings = equation.params | {"dimension_numbers": (axes, ((), ()))}
-        multiply = functools.partial(equation.primitive.bind, left, **settings)
-        if stacks and not swap and axes[1] == (0,) and len(right) == rows:  # by the batch
-            return _Held(multiply(_in_whole_vectors(right, height))[:, :width])
-        return _Held(multiply(right), swap)
+        (left, i), (right, j) = sides[::-1] if swap else sides
+
+        def multiply(a: Any, b: Any, axes: tuple[int, int] = (i, j)) -> Any:
+            numbers = (axes[:1], axes[1:]), ((), ())
+            return equation.primitive.bind(a, b, **equation.params | {"dimension_numbers": numbers})
+
+        by_vector = (height == 1) != (width == 1) and inner > 1
+        is_own = not meets_batch and height not in (features, features + 1)
+        if XLA_LOOPS_OVER_SMALL_PRODUCTS and stacks and by_vector and is_own:
+            return _Held(_by_doubled_vector(multiply, (left, i), (right, j)), swap)
+        if stacks and not swap and j == 0 and len(right) == rows:  # by the batch
+            return _Held(multiply(left, _in_whole_vectors(right, height))[:, :width])
+        return _Held(multiply(left, right), swap)
+
+
+def _by_doubled_vector(multiply: Callable[..., Any], left: Side, right: Side) -> Any:
+    """A product of a matrix and a vector, taken as one of two matrices."""
+    is_left = left[0].shape[1 - left[1]] == 1
+    (vector, _), (matrix, axis) = (left, right) if is_left else (right, left)
+    pair = jnp.stack([vector.reshape(-1)] * 2, axis)
+    both = multiply(matrix, pair, (1, 0)).T if axis else multiply(pair, matrix, (1, 0))
+    return both[:1] if is_left else both[:1].T
 
 
 def _in_whole_vectors(batch: Any, outputs: int) -> Any:

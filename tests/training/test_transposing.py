@@ -4,6 +4,7 @@ import numpy as np
 import optax
 import pytest
 
+from scalefx.training import transposing
 from scalefx.training.transposing import RowsLast
 
 
@@ -75,7 +76,7 @@ def test_turning_changes_no_value_or_gradient(model, rows, widths):
 
 
 @pytest.mark.parametrize(
-    "rows, features, stacks, shapes",
+    "rows, features, turns_wide_layers, shapes",
     [
         (100, 5, True, [(64, 100), (3, 100)]),
         (100, 5, False, [(100, 64), (3, 100)]),
@@ -84,9 +85,9 @@ def test_turning_changes_no_value_or_gradient(model, rows, widths):
         (8, 50, False, [(8, 64), (3, 8)]),
     ],
 )
-def test_rows_go_last_where_that_pays(rows, features, stacks, shapes):
+def test_rows_go_last_where_that_pays(rows, features, turns_wide_layers, shapes):
     w, x = [np.ones((features, 64)), np.ones((64, 3))], np.ones((rows, features))
-    program = jax.make_jaxpr(lambda w, x: RowsLast(x.shape, stacks)(layers, w, x))(w, x)
+    program = jax.make_jaxpr(lambda w, x: RowsLast(x.shape, turns_wide_layers)(layers, w, x))(w, x)
     products = [e for e in program.eqns if e.primitive.name == "dot_general"]
     assert [product.outvars[0].aval.shape for product in products] == shapes
 
@@ -101,3 +102,18 @@ def test_a_shared_batch_is_padded_where_that_pays(features, outputs, padded):
     *_, last = (e for e in program.eqns if e.primitive.name == "dot_general")
     assert last.outvars[0].aval.shape == (outputs, padded)
     assert program.out_avals[0].shape == w.shape
+
+
+@pytest.mark.parametrize(("hidden", "doubled"), [(7, 2), (40, 2), (1, 0), (5, 0)])
+def test_doubling_a_vector_changes_no_value_or_gradient(hidden, doubled, monkeypatch):
+    monkeypatch.setattr(transposing, "XLA_LOOPS_OVER_SMALL_PRODUCTS", True)
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=(40, 5)), [rng.normal(size=size) for size in [(5, hidden), (hidden, 1)]]
+    plain = jax.value_and_grad(lambda w: jnp.sin(layers(w, x)).sum())
+    with jax.enable_x64():
+        turned = jax.jit(lambda w: RowsLast(x.shape, True)(plain, w))
+        found, wanted, program = turned(w), plain(w), turned.trace(w).jaxpr
+    for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(wanted), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-10, strict=True)
+    products = [e for e in program.eqns if e.primitive.name == "dot_general"]
+    assert sum(2 in product.outvars[0].aval.shape for product in products) == doubled
