@@ -122,9 +122,8 @@ def _by_doubled_vector(multiply: Callable[..., Any], left: Side, right: Side) ->
     """A product of a matrix and a vector, taken as one of two matrices."""
     is_left = left[0].shape[1 - left[1]] == 1
     (vector, _), (matrix, axis) = (left, right) if is_left else (right, left)
-    pair = jnp.stack([vector.reshape(-1)] * 2, axis)
-    both = multiply(matrix, pair, (1, 0)).T if axis else multiply(pair, matrix, (1, 0))
-    return both[:1] if is_left else both[:1].T
+    row = multiply(jnp.stack([vector.reshape(-1)] * 2), matrix, (1, axis))[:1]
+    return row if is_left else row.T
 
 
 def _in_whole_vectors(batch: Any, outputs: int) -> Any:
