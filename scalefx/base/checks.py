@@ -1,6 +1,6 @@
 """Checks of arguments, and the wording that their errors share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,18 +31,25 @@ def check_choice(argument: str, value: Any, choices: Sequence[Any]) -> None:
 
 def check_row_order(argument: str, values: Any, table: Any) -> None:
     """Refuses pandas objects whose row labels contradict pairing them by position."""
-    if not (hasattr(values, "iloc") and hasattr(table, "iloc")):
+    if (values := first_labelled(values)) is None or (table := first_labelled(table)) is None:
         return
-    if len(values) != len(table) or values.index.equals(table.index):
+    ours, theirs = values.index, table.index
+    if len(ours) != len(theirs) or ours.equals(theirs):
         return
-    labels = values.index.to_flat_index().append(table.index.to_flat_index())
-    ours, theirs = labels.factorize()[0].reshape(2, -1)
-    if (ours != theirs).any() and (np.sort(ours) == np.sort(theirs)).all():
+    codes = ours.to_flat_index().append(theirs.to_flat_index()).factorize()[0].reshape(2, -1)
+    if not np.array_equal(*codes) and np.array_equal(*np.sort(codes)):
+        by_label = "with .loc[table.index]" if ours.is_unique else "by sorting both alike"
         raise ValueError(
             f"The indexes of {argument} and the table hold the same labels in a different order, "
-            f"so it is unclear which rows belong together. Pass {argument}.loc[table.index] to "
-            f"pair them by label, or {argument}.to_numpy() to pair them by position."
+            f"so it is unclear which rows belong together. Put {argument} in the table's order "
+            f"{by_label}, or pair them by position with .to_numpy()."
         )
+
+
+def first_labelled(x: Any) -> Any:
+    """`x` if it is a pandas object, or the first such in a dict of columns, or None."""
+    parts = x.values() if isinstance(x, Mapping) else (x,)
+    return next((part for part in parts if hasattr(part, "iloc")), None)
 
 
 def check_weights(weights: Any, shapes: Sequence[tuple[int, ...]]) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 
 from scalefx.base.arrays import FLOAT32, FLOAT64, Array, float_type, is_wide_integer, resolution_of
 from scalefx.base.blocks import is_column_major, transposed
-from scalefx.base.checks import Name, listing
+from scalefx.base.checks import Name, check_row_order, first_labelled, listing
 from scalefx.base.columns import Clocks, Column, clocks_of, from_objects
 from scalefx.base.frames import (
     frame_as_array,
@@ -129,6 +129,9 @@ def read_columns(x: Any, names: Sequence[Name] | None = None) -> dict[Name, Colu
     positions = _positions(available, names)
     if isinstance(x, Mapping):
         cells = list(x.values())
+        if (first := first_labelled(x)) is not None:
+            for index in positions:
+                check_row_order(f"column {available[index]!r}", cells[index], first)
         columns = [_read_column(available[index], cells[index]) for index in positions]
     else:
         columns = frame_columns(x, positions, names)

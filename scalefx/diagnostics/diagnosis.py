@@ -17,10 +17,11 @@ from scalefx.diagnostics.first_layer import FirstStep, first_step
 from scalefx.diagnostics.margin import largest_margin
 from scalefx.diagnostics.report import report, summary
 from scalefx.diagnostics.spectrum import spectrum
-from scalefx.losses import Loss, squared_error
+from scalefx.losses import Loss
 from scalefx.models import Dense, ModelLike, Params
 from scalefx.scalers.moments import find_moments
 from scalefx.scalers.rows import make_rows
+from scalefx.training.targets import SQUARED
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -180,9 +181,7 @@ def diagnose(
         margin = None if signs is None else largest_margin(data, signs, eigenvalues.rank)
         radius = None if signs is None else data.radius()
 
-    exact = model is None or (
-        isinstance(model, Dense) and not model.hidden and loss is squared_error
-    )
+    exact = model is None or (isinstance(model, Dense) and not model.hidden and loss in SQUARED)
     first, outputs = FirstStep(), 1 if y is None else y.size // len(y)
     if model is not None and loss is not None:
         inputs = (

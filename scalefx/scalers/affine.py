@@ -1,5 +1,6 @@
 """The affine scalers that need only moments or extremes."""
 
+import dataclasses
 import math
 from types import NoneType
 from typing import Any, ClassVar
@@ -7,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from scalefx.base.arrays import Array, namespace
+from scalefx.base.checks import Name, listing
 from scalefx.base.precise import Precise, split_integers
 from scalefx.base.pytree import record
-from scalefx.base.tables import read_matrix
+from scalefx.base.tables import as_name, read_matrix
 from scalefx.scalers.centered import Affine, Clipped
 from scalefx.scalers.contract import Scaler
 from scalefx.scalers.extremes import sample_if_faultless
@@ -56,11 +58,14 @@ class Fixed(Preset):
     center: Any  # a number, or nested tuples of them
     scale: Any
     axis: Axis = 0
+    names: tuple[Name, ...] | None = dataclasses.field(default=None, repr=False)  # of the figures
 
     def from_summary(self, summary: Summary) -> Stats:
-        shape = summary.layout.column_shape
+        shape, figures = summary.layout.column_shape, [self.center, self.scale]
+        if self.names and not set(self.names).isdisjoint(summary.layout.names or ()):
+            figures = [self._by_name(x, summary.layout.labels) for x in figures]
         try:
-            center, scale = (np.broadcast_to(x, shape).ravel() for x in (self.center, self.scale))
+            center, scale = (np.broadcast_to(x, shape).ravel() for x in figures)
         except ValueError:
             raise ValueError(
                 f"fixed() has a center of shape {np.shape(self.center)} and a scale of shape "
@@ -69,6 +74,17 @@ class Fixed(Preset):
             ) from None
         words = split_integers(center) if center.dtype.kind in "iu" else (center.astype(float),)
         return Affine(Precise.of(*words), scale.astype(float), scale / 2)
+
+    def _by_name(self, figures: Any, wanted: tuple[Name, ...]) -> Any:
+        if np.shape(figures) != (len(self.names or ()),):
+            return figures
+        known = dict(zip(self.names or (), figures, strict=True))
+        if missing := [name for name in wanted if name not in known]:
+            raise ValueError(
+                f"fixed() has no figures for {listing(missing)}. Add them, or pass .to_numpy() to "
+                "match the figures by position."
+            )
+        return [known[name] for name in wanted]
 
 
 @record("Center")
@@ -143,10 +159,19 @@ def identity(axis: Axis = 0) -> Identity:
 def fixed(center: Any = 0, scale: Any = 1, axis: Axis = 0) -> Fixed:
     """`(x - center) / scale` with your own figures: one number, or one for each column.
 
+    A pandas Series is matched to a table's columns by its labels.
+
     >>> import scalefx as sfx
     >>> sfx.apply(sfx.fixed(scale=255).fit([0, 255]), [51]).tolist()
     [0.2]
     """
+    labels = [x.index for x in (center, scale) if hasattr(x, "iloc") and x.ndim == 1]
+    if labels and (not all(x.is_unique for x in labels) or set(labels[0]) != set(labels[-1])):
+        raise ValueError(
+            "As Series, center and scale need the same labels, each once. To match them by "
+            "position, pass .to_numpy()."
+        )
+    scale = scale.loc[labels[0]] if len(labels) == 2 else scale
     centers, scales = np.asarray(center), np.asarray(scale)
     numeric = centers.dtype.kind in "iuf" and scales.dtype.kind in "iuf"
     if not (numeric and np.isfinite(centers).all() and np.isfinite(scales).all() and scales.all()):
@@ -154,7 +179,8 @@ def fixed(center: Any = 0, scale: Any = 1, axis: Axis = 0) -> Fixed:
             "center must be finite numbers, and scale finite and not zero; "
             f"got {center=} and {scale=}."
         )
-    return Fixed(_frozen(centers.tolist()), _frozen(scales.tolist()), as_axis(axis))
+    names = tuple(map(as_name, labels[0])) if labels else None
+    return Fixed(_frozen(centers.tolist()), _frozen(scales.tolist()), as_axis(axis), names)
 
 
 def _frozen(nested: Any) -> Any:

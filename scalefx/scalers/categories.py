@@ -39,22 +39,24 @@ class Levels:
         """The levels of both sets of rows."""
         check_same_columns(self.layout.labels, other.layout.labels)
         order = [other.layout.labels.index(name) for name in self.layout.labels]
+        theirs = [other.levels[index] for index in order]
+        layout = self.layout.joined(other.layout, self.levels, theirs)
         return dataclasses.replace(
             self,
-            layout=self.layout.joined(
-                other.layout, lambda i: bool(self.levels[i] and other.levels[order[i]])
-            ),
+            layout=layout,
             levels=tuple(
-                _union(a, other.levels[b]) for a, b in zip(self.levels, order, strict=True)
+                map(_union, self.levels, theirs, map(dict(layout.clocks).get, layout.labels))
             ),
             gaps=tuple(a or other.gaps[b] for a, b in zip(self.gaps, order, strict=True)),
         )
 
 
-def _union(a: Sequence[Level], b: Sequence[Level]) -> tuple[Level, ...]:
+def _union(a: Sequence[Level], b: Sequence[Level], clock: str | None) -> tuple[Level, ...]:
     both = {*a, *b}
     if len({isinstance(level, str) for level in both}) > 1:
         both = set(map(str, both))
+    if clock == "durations":  # their labels, such as "60.0 s", do not sort as text
+        return tuple(sorted(both, key=lambda label: float(str(label).split()[0])))
     return tuple(sorted(both))
 
 

@@ -145,7 +145,8 @@ class PerColumn(Scaler):
             return super().fit(x, weights)
         # Batches that can be read again suit parts that need several passes.
         layout, groups, scalers = self._plan(x[0])
-        weights = None if weights is None else list(weights)
+        if weights is not None:
+            weights = [own for _, own in sources.weighted_batches(x, weights)]
 
         def batches_of(group: tuple[int, ...]) -> sources.LazyBatches:
             return sources.LazyBatches(lambda batch: _split(batch, layout, (group,))[0], x)

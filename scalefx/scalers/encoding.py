@@ -94,7 +94,9 @@ class Encoded(Stats):
             Layout((self.layout.width,)).check_shape((len(columns),))
             names, clocks = [column.name for column in columns], clocks_of(columns)
             timed = dict(clocks).keys() & dict(self.layout.clocks)  # text can match times too
-            self.layout.check_clocks(names, clocks, lambda index: names[index] in timed)
+            self.layout.check_clocks(
+                names, clocks, lambda i: names[i] in timed and bool(columns[i].distinct()[0])
+            )
             return columns, (len(columns[0]),)
         array = as_array(x)
         self.layout.check_shape(array.shape)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -78,12 +79,15 @@ class Layout:
                     "Convert it to match."
                 )
 
-    def joined(self, other: "Layout", has_values: Callable[[int], bool]) -> "Layout":
-        """The layout of two batches. Only where both have values must a column's clocks agree."""
+    def joined(self, other: "Layout", observed: Any, other_observed: Any) -> "Layout":
+        """The layout of two batches. A column in which nothing is observed has no say."""
         if self.names is None or other.names is None or set(self.clocks) == set(other.clocks):
             return self
-        self.check_clocks(self.names, other.clocks, has_values)
-        return dataclasses.replace(self, clocks=tuple(dict(other.clocks + self.clocks).items()))
+        self.check_clocks(self.names, other.clocks, lambda i: observed[i] and other_observed[i])
+        ours, theirs = dict(self.clocks), dict(other.clocks)
+        sorts = [(ours if observed[i] else theirs).get(name) for i, name in enumerate(self.names)]
+        clocks = tuple((name, sort) for name, sort in zip(self.names, sorts, strict=True) if sort)
+        return dataclasses.replace(self, clocks=clocks)
 
     def check_narrowing(self, x: Array, wraps_matter: bool = True) -> None:
         """Refuses a 32-bit JAX array where the fit showed that 32 bits cannot hold the data."""

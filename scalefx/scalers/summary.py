@@ -64,8 +64,7 @@ class Summary(Tree):
             extremes, detail = _merge_on_device(self, other)
         else:
             extremes, detail = _merge(on_host(self), on_host(other))
-        ours, theirs = self.extremes.observed, other.extremes.observed
-        layout = self.layout.joined(other.layout, lambda i: bool(np.ravel(ours & theirs)[i]))
+        layout = self.layout.joined(other.layout, self.extremes.observed, other.extremes.observed)
         return Summary(extremes, detail, layout)
 
     def _in_order_of(self, layout: Layout) -> "Summary":

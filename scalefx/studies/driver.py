@@ -138,6 +138,7 @@ def compare(
     _refuse_oversize(dataset, settings, count)
     twins = units.twin_labels(dataset)
     labels = None if groups is None else _group_labels(x, groups, dataset)
+    splits = splits if is_count else splitting.in_row_order(splits, x)
     chosen = _splits(dataset, twins, labels, splits, bool(ordered), settings.seed)
     hardware = find_hardware(devices, max_memory, None)
     swept = sweep_splits(dataset, chosen, settings, code, hardware, resume, progress)

@@ -1,10 +1,11 @@
 """Divides rows into training, validation and test rows, again and again."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from scalefx.base.checks import check_row_order
 from scalefx.base.pytree import record
 from scalefx.studies.dataset import Dataset
 
@@ -110,6 +111,16 @@ def ordered_splits(twins: np.ndarray, groups: np.ndarray | None, count: int) -> 
             "lower splits=, or pass more rows."
         )
     return [Split(*map(np.arange, edges[:-1], edges[1:])) for edges in bounds]
+
+
+def in_row_order(splits: Any, table: Any) -> Iterator[Any]:
+    """The user's splits, refusing a pandas mask whose rows are in another order."""
+    for index, given in enumerate(splits):
+        sides = list(given) if isinstance(given, Iterable) else []
+        for side in sides:
+            if np.asarray(side).dtype == bool:
+                check_row_order(f"a mask in splits[{index}]", side, table)
+        yield sides or given
 
 
 def given_splits(

@@ -153,7 +153,7 @@ class Planner:
             request.steps,
         )
         shared = bytes_of(placed)
-        each = 3 * bytes_of(arm.survey.params) + arm.survey.activations // 2  # at the least
+        each = max(1, 3 * bytes_of(arm.survey.params) + arm.survey.activations // 2)  # at the least
         runs_a_device = 1
         need = shared + each
         while True:

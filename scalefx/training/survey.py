@@ -31,7 +31,8 @@ class Survey:
     @property
     def step_seconds(self) -> float:
         """A rough time for one step on one CPU core. Only plans depend on it."""
-        return 2.5e-11 * self.rows * self.weights + 1e-10 * self.activations + 3e-10 * self.weights
+        weights = max(self.weights, 1)
+        return 2.5e-11 * self.rows * weights + 1e-10 * self.activations + 3e-10 * weights
 
 
 def shapes_of(tree: Any) -> Any:

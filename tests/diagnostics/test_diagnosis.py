@@ -89,6 +89,7 @@ def test_the_estimate_agrees_with_the_exact_rate_on_least_squares():
     exact = sfx.diagnose(X, Y, model=sfx.linear(), loss=sfx.squared_error)
     estimate = sfx.diagnose(X, Y, model=sfx.linear(), loss=optax.l2_loss)  # half the loss
     assert exact.rate_is_exact and not estimate.rate_is_exact
+    assert sfx.diagnose(X, Y, model=sfx.linear(), loss=optax.squared_error).rate_is_exact
     assert exact.max_stable_rate == sfx.diagnose(X).max_stable_rate
     assert estimate.max_stable_rate == pytest.approx(2 * exact.max_stable_rate, 1e-4)
     assert "estimate" in str(estimate) and "estimate" not in str(exact)

@@ -217,3 +217,15 @@ def test_batches_must_agree_on_what_a_time_column_holds(scaler):
     days = np.array([1, 2], "datetime64[D]")
     with pytest.raises(ValueError, match=r"Column 'when' held .* and now holds"):
         scaler.fit([{"when": days}, {"when": days - days[0]}])
+
+
+@pytest.mark.parametrize("scaler", [sfx.standard(), sfx.one_hot()], ids=repr)
+@pytest.mark.parametrize("gaps", [np.full(2, "NaT", "datetime64[D]"), np.full(2, np.nan)])
+def test_a_batch_with_no_times_has_no_say_in_their_sort(scaler, gaps):
+    empty, spans = {"when": gaps}, {"when": np.array([1, 2], "timedelta64[D]")}
+    for batches in ([empty, spans, spans], [spans, empty, spans]):
+        stats = scaler.fit(batches)
+        np.testing.assert_allclose(sfx.apply(stats, spans), sfx.apply(scaler.fit(spans), spans))
+        assert np.isnan(sfx.apply(stats, empty)).all()
+        with pytest.raises(ValueError, match="now holds"):
+            sfx.apply(stats, {"when": np.array([1, 2], "datetime64[D]")})

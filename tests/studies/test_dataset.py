@@ -112,7 +112,7 @@ def test_every_faulty_column_is_named_at_once_and_the_remedies_work():
 def test_a_target_or_groups_indexed_in_another_order_is_refused(index):
     table, y = pd.DataFrame({"x": X}, index), pd.Series(X**2, index).iloc[::-1]
     for data, target in [(table, y), (table, y.to_frame()), (table["x"], y), ((table, y), None)]:
-        with pytest.raises(ValueError, match=r"different order.*target\.loc\[table\.index\]"):
+        with pytest.raises(ValueError, match=r"different order.*Put target in the table"):
             sfx.compare(data, target)
     with pytest.raises(ValueError, match="indexes of groups and the table"):
         sfx.compare(table, X**2, groups=y)

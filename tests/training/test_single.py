@@ -92,3 +92,11 @@ def test_bad_input_is_refused_before_compiling(options, message, compilations):
     with compilations() as seen, pytest.raises(ValueError, match=message):
         fit(**options)
     assert not seen
+
+
+def test_a_model_with_nothing_to_learn_keeps_its_loss():
+    learner = sfx.Model(lambda key, x: {}, lambda params, x: x[:, 0]), sfx.squared_error
+    run = sfx.train(*learner, (X, Y), optimizer=optax.sgd(0.1), steps=2)
+    grid = sfx.sweep(*learner, (X, Y), learning_rates=[0.1], steps=2)
+    wanted = np.mean((X[:, 0] - Y.ravel()) ** 2)
+    np.testing.assert_allclose([*run.losses, grid.train_loss[0, 0, 0]], wanted, rtol=1e-5)
