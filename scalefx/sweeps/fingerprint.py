@@ -13,6 +13,8 @@ from scalefx.sweeps.request import Request
 from scalefx.training.loop import forward, initial_state
 from scalefx.training.survey import Shape, shapes_of
 
+CONSTANTS = "model, loss or optimizer"  # the part for arrays that those close over
+
 
 def digest(value: Any) -> str:
     """A digest of a pytree of arrays, text and numbers."""
@@ -36,12 +38,15 @@ def fingerprint(request: Request) -> dict[str, str]:
     model, loss, rows = request.model, request.loss, request.arms[0].survey.rows
     widths = {arm.x["train"].shape: arm.x["train"] for arm in request.arms}.values()
     y, dtype = request.y["train"], request.arms[0].x["train"].dtype
+    hoisted: list[np.ndarray] = []
 
     def traced(function: Callable[..., Any]) -> str:
         scalars = Shape((), np.uint32), Shape((), np.int32), Shape((), dtype)
         targets, params = Shape((rows, *y.shape[1:]), y.dtype), shapes_of(request.params)
         batches = [(Shape((rows, *x.shape[1:]), dtype), targets) for x in widths]
-        return digest([jax.jit(function).lower(*scalars, b, params).as_text() for b in batches])
+        programs = [jax.jit(function).lower(*scalars, batch, params) for batch in batches]
+        hoisted.extend(array for program in programs for array in _hoisted(program))
+        return digest([program.as_text() for program in programs])
 
     def predict(seed: Any, step: Any, rate: Any, batch: Any, params: Any) -> Any:
         state = initial_state(model, seed, batch[0], params)
@@ -72,4 +77,15 @@ def fingerprint(request: Request) -> dict[str, str]:
         "model or precision": traced(predict),
         "loss": traced(penalise),
         "optimizer": traced(update),
+        CONSTANTS: digest(hoisted),
     }
+
+
+def _hoisted(program: Any) -> list[np.ndarray]:
+    """The large constants that JAX 0.12 leaves out of a program's text. No public name has all."""
+    arrays = program._lowering.const_args
+    is_key = [jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key) for array in arrays]
+    return [
+        np.asarray(jax.random.key_data(array) if key else array)
+        for array, key in zip(arrays, is_key, strict=True)
+    ]

@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 
 from scalefx.base import archive
-from scalefx.sweeps.fingerprint import digest
+from scalefx.sweeps.fingerprint import CONSTANTS, digest
 
 
 class Folder:
     """Claims a folder for the call with these digests, or refuses one that another call holds."""
 
     def __init__(self, path: str | os.PathLike[str], digests: dict[str, str]) -> None:
-        self._path, self._call = Path(path).expanduser(), digest(digests)[:16]
+        # File names leave out the constants, which a folder need not have recorded.
+        named = {part: value for part, value in digests.items() if part != CONSTANTS}
+        self._path, self._call = Path(path).expanduser(), digest(named)[:16]
         self._path.mkdir(parents=True, exist_ok=True)
         claim = self._claim = self._path / f"{self._call}.call"
         self._refuse_others(claim, digests)
@@ -56,8 +58,10 @@ class Folder:
         return self._path / f"{self._call}-{digest(runs)[:16]}.{kind}"
 
     def _refuse_others(self, claim: Path, digests: dict[str, str]) -> None:
-        for other in set(self._path.glob("*.call")) - {claim}:
+        for other in self._path.glob("*.call"):
             theirs = _read(other) or {}
+            if other == claim and theirs.get(CONSTANTS) in (None, digests.get(CONSTANTS)):
+                continue
             changed = next((part for part in digests if theirs.get(part) != digests[part]), "kind")
             raise ValueError(
                 f"resume={str(self._path)!r} holds the work of a call with a different {changed}. "

@@ -11,6 +11,7 @@ import pytest
 
 import scalefx as sfx
 from scalefx.sweeps import jobs, planning, program, resume, runner
+from scalefx.sweeps.fingerprint import CONSTANTS
 from scalefx.training import layout
 from tests.sweeps.worker import X, Y, command, sweep
 
@@ -121,6 +122,15 @@ def test_a_changed_call_is_refused(change, part, used_folder):
     with pytest.raises(ValueError, match=f"a different {part}"):
         sweep(**{"model": scaled_by(ONES), "resume": used_folder} | change)
     assert set(used_folder.iterdir()) == before
+
+
+def test_constants_are_compared_only_if_the_folder_recorded_them(tmp_path):
+    runs, call = np.zeros((1, 3), int), {"seeds": "a"}
+    resume.Folder(tmp_path / "without", call).store_finished(runs, np.ones(1))
+    assert len([*resume.Folder(tmp_path / "without", call | {CONSTANTS: "b"}).finished()]) == 1
+    resume.Folder(tmp_path / "with", call | {CONSTANTS: "b"})
+    with pytest.raises(ValueError, match="a different model, loss or optimizer"):
+        resume.Folder(tmp_path / "with", call | {CONSTANTS: "c"})
 
 
 def test_a_refused_call_leaves_the_folder_free_for_the_corrected_one(tmp_path):
