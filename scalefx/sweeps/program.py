@@ -115,8 +115,6 @@ def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any
     if function is start_lane:  # it runs once a tile, so it is not worth optimising
         return RUN_ONCE if spec.placed.value.params is None else dict.fromkeys(RUN_ONCE, 0)
     options = compiler_options(spec.devices[0], spec.is_light)
-    if spec.has_lanes:  # the short loops of a single run lose by it
-        options["xla_cpu_prefer_vector_width"] = 512
     model = spec.learner.value[0]
     is_linear = isinstance(model, Dense) and not model.hidden and model.outputs == 1
     if is_linear and spec.has_lanes and not XLA_LOOPS_OVER_SMALL_PRODUCTS:

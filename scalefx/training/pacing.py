@@ -22,10 +22,15 @@ def steps_a_call(stride: int, rows_a_step: int, cpu_rows: int) -> int:
     return max(stride, min(MOST_STEPS_A_CALL, rows // rows_a_step))
 
 
-def compiler_options(device: jax.Device, is_light: bool) -> dict[str, Any]:
-    """XLA's options for the loop. A light step loses more to XLA's own threads than it gains."""
-    is_serial = is_light and device.platform == "cpu"
-    return {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if is_serial else {}
+def compiler_options(device: jax.Device, is_light: bool, is_vector: bool = False) -> dict[str, Any]:
+    """XLA's options for the loop. A light step loses more to XLA's own threads than it gains.
+
+    `is_vector` if the weights are one vector, whose products lose by wide registers.
+    """
+    if device.platform != "cpu":
+        return {}
+    threads = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if is_light else {}
+    return {"xla_cpu_prefer_vector_width": 256 if is_vector else 512, **threads}
 
 
 def paced(steps: int, seconds: float) -> int:

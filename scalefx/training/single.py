@@ -20,7 +20,7 @@ from scalefx.training.loop import Batch, Learner, State, take_rows, tracing
 from scalefx.training.survey import survey
 from scalefx.training.targets import as_targets, task_of
 
-_CPU_ROWS_A_CALL = 2**15
+_CPU_ROWS_A_CALL = 2**16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,7 +84,8 @@ def train(
         state = _start(learner, np.uint32(seed), x[:batch_size], params)
         rows = jax.device_put((x, y))
         device = rows[0].device
-        advance = _compiled_for(device, sizes.step_seconds < pacing.LIGHT_STEP_SECONDS)
+        is_light = sizes.step_seconds < pacing.LIGHT_STEP_SECONDS
+        advance = _compiled_for(device, is_light, sizes.weights <= x[0].size + 1)
         most = pacing.steps_a_call(pacing.stride_on(device), batch_size or 1, _CPU_ROWS_A_CALL)
 
         def order_from(step: int) -> np.ndarray | None:
@@ -110,9 +111,9 @@ def _start(learner: Keyed[Any], seed: jax.Array, x: jax.Array, params: Params) -
 
 
 @functools.cache
-def _compiled_for(device: jax.Device, is_light: bool) -> Any:
+def _compiled_for(device: jax.Device, is_light: bool, is_vector: bool) -> Any:
     advance = functools.partial(_advance, pacing.stride_on(device))
-    options = pacing.compiler_options(device, is_light)
+    options = pacing.compiler_options(device, is_light, is_vector)
     return jax.jit(advance, static_argnums=0, compiler_options=options)
 
 
