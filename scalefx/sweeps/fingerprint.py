@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from scalefx.losses import row_losses
-from scalefx.sweeps.lanes import learner_at
+from scalefx.sweeps.lanes import is_random_key, learner_at
 from scalefx.sweeps.request import Request
 from scalefx.training.loop import forward, initial_state
 from scalefx.training.survey import Shape, shapes_of
@@ -84,8 +84,4 @@ def fingerprint(request: Request) -> dict[str, str]:
 def _hoisted(program: Any) -> list[np.ndarray]:
     """The large constants that JAX 0.12 leaves out of a program's text. No public name has all."""
     arrays = program._lowering.const_args
-    is_key = [jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key) for array in arrays]
-    return [
-        np.asarray(jax.random.key_data(array) if key else array)
-        for array, key in zip(arrays, is_key, strict=True)
-    ]
+    return [np.asarray(jax.random.key_data(a) if is_random_key(a) else a) for a in arrays]

@@ -88,11 +88,16 @@ class _StoredKey:
     impl: Any
 
 
+def is_random_key(leaf: jax.Array) -> bool:
+    """Whether an array holds typed keys, which NumPy cannot read."""
+    return jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key)
+
+
 def _stored(state: State, spec: Spec) -> Any:
     """The state as plain arrays in the loop's layout, which can be saved."""
 
     def plain(leaf: jax.Array) -> Any:
-        if jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key):
+        if is_random_key(leaf):
             return _StoredKey(jax.random.key_data(leaf), jax.random.key_impl(leaf))
         return leaf
 

@@ -113,7 +113,8 @@ def _compiler_options(function: Callable[..., Any], spec: Spec) -> dict[str, Any
     if spec.devices[0].platform != "cpu":
         return {}
     if function is start_lane:  # it runs once a tile, so it is not worth optimising
-        return RUN_ONCE if spec.placed.value.params is None else dict.fromkeys(RUN_ONCE, 0)
+        draws = spec.placed.value.params is None
+        return RUN_ONCE if draws else {"xla_backend_optimization_level": 0}
     options = compiler_options(spec.devices[0], spec.is_light)
     model = spec.learner.value[0]
     is_linear = isinstance(model, Dense) and not model.hidden and model.outputs == 1

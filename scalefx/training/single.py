@@ -89,7 +89,7 @@ def train(
         most = pacing.steps_a_call(pacing.stride_on(device), batch_size or 1, _CPU_ROWS_A_CALL)
 
         def order_from(step: int) -> np.ndarray | None:
-            if not batches:
+            if not batches or step == steps:
                 return None
             order = aligned_zeros((most, sizes.rows), np.dtype(np.int32))
             batches.fill(order, step, min(steps, step + most))
